@@ -1,0 +1,195 @@
+"""Text files and tables, however people saved them."""
+
+import csv
+import datetime
+import io
+import re
+import warnings
+import zipfile
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from .errors import BadInput
+
+MAX_UNPACKED_BYTES = 500_000_000
+_SAMPLE_ROWS = 50
+
+
+class Row(Struct):
+    """`number` is the row's number in a spreadsheet; `cells` has one for each header."""
+
+    number: int
+    cells: list[str]
+
+
+class Table(Struct):
+    """`title` is whatever stood above the header. `sheet` is empty for a CSV file."""
+
+    headers: list[str]
+    rows: list[Row]
+    title: str = ""
+    sheet: str = ""
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain newlines."""
+    from bs4.dammit import UnicodeDammit
+
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from error
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise BadInput(f"{path.name} is not a text file; save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_tables(path: Path, column: str | None = None) -> list[Table]:
+    """The table of a CSV or TSV file, or one for each visible sheet of an XLSX workbook.
+
+    Empty rows are left out. With `column`, the header is the first row that has that name, in any
+    case; sheets without it are left out, and a row with more cells than the header is an error.
+    """
+    wanted = column.casefold() if column else None
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        sheets = _workbook(path)
+    else:
+        sheets = {"": _delimited(path, wanted)}
+    tables = []
+    for sheet, rows in sheets.items():
+        if (at := _header_at(rows, wanted)) is not None:
+            tables.append(_table(path, sheet, rows, at, strict=bool(column)))
+    if column and not tables:
+        raise BadInput(f'{path.name} has no header row with a column named "{column}".')
+    return tables
+
+
+def check_office_file(path: Path) -> None:
+    """Refuse a DOCX or XLSX file that is encrypted, is no such file, or unpacks to too much."""
+    try:
+        with path.open("rb") as file:
+            if file.read(4) == b"\xd0\xcf\x11\xe0":
+                raise BadInput(f"{path.name} is encrypted, or in the format of Office 2003.")
+            with zipfile.ZipFile(file) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+    except OSError as error:
+        raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from error
+    except zipfile.BadZipFile as error:
+        raise BadInput(f"{path.name} is damaged, or is not an Office file.") from error
+    if size > MAX_UNPACKED_BYTES:
+        raise BadInput(f"{path.name} is too large: over {MAX_UNPACKED_BYTES // 10**6} MB unpacked.")
+
+
+def _table(path: Path, sheet: str, rows: list[Row], at: int, strict: bool) -> Table:
+    headers = [cell.strip() for cell in rows[at].cells]
+    body = rows[at + 1 :]
+    for row in body:
+        if len(row.cells) > len(headers) and strict and not sheet:
+            raise BadInput(
+                f"Row {row.number} of {path.name} has {len(row.cells)} cells but the header has "
+                f"{len(headers)}; put quotes around a cell that holds the separator."
+            )
+        headers += [""] * (len(row.cells) - len(headers))
+    for row in body:
+        row.cells += [""] * (len(headers) - len(row.cells))
+    title = " ".join(cell.strip() for row in rows[:at] for cell in row.cells if cell.strip())
+    return Table(headers, body, title, sheet)
+
+
+def _header_at(rows: list[Row], column: str | None) -> int | None:
+    sample = rows[:_SAMPLE_ROWS]
+    if column:
+        names = ([cell.strip().casefold() for cell in row.cells] for row in sample)
+        return next((at for at, cells in enumerate(names) if column in cells), None)
+    if not sample:
+        return None
+    # A title has fewer cells than the table's rows; a header may leave its corner empty.
+    widths = Counter(len(row.cells) for row in sample if len(row.cells) > 1)
+    usual = max(widths, key=lambda width: (widths[width], width), default=1)
+    for at, row in enumerate(sample):
+        filled = sum(bool(cell.strip()) for cell in row.cells)
+        if filled > usual * 2 / 3 or (len(row.cells) >= usual and filled >= usual / 2):
+            return at
+    return 0
+
+
+def _row(number: int, cells: list[str]) -> Row:
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return Row(number, cells)
+
+
+def _delimited(path: Path, column: str | None) -> list[Row]:
+    text = read_text(path)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    if declared := re.match(r'"?sep=(.)"?\n', text):
+        separator, text = declared[1], text[declared.end() :]
+    else:
+        separator = _separator(text[:200_000], column)
+    rows: list[Row] = []
+    # The last line is ours. If it does not come back as a row, an open quote swallowed it.
+    records = csv.reader(io.StringIO(text + "\n."), delimiter=separator)
+    rows += (_row(number, cells) for number, cells in enumerate(records, 1))
+    if (last := rows.pop()).cells != ["."]:
+        raise BadInput(f"Row {last.number} of {path.name} opens a quote that is never closed.")
+    return [row for row in rows if row.cells]
+
+
+def _separator(sample: str, column: str | None) -> str:
+    """The separator that gives the most rows as many cells as their header."""
+
+    def fit(separator: str) -> tuple[bool, int, int]:
+        records = list(islice(csv.reader(io.StringIO(sample), delimiter=separator), _SAMPLE_ROWS))
+        rows = [row for n, cells in enumerate(records) if (row := _row(n, cells[:])).cells]
+        at = _header_at(rows, column)
+        if at is None or (width := len(records[rows[at].number])) < 2:
+            return False, 0, 0
+        agreeing = sum(len(records[row.number]) == width for row in rows[at:])
+        return bool(column) or agreeing > len(rows[at:]) / 2 >= min(at, 1), agreeing, width
+
+    best = max("\t;,|", key=fit)
+    return best if fit(best)[0] else "\0"  # one column, whose cells may hold any of them
+
+
+def _workbook(path: Path) -> dict[str, list[Row]]:
+    import openpyxl
+
+    check_office_file(path)
+    sheets = {}
+    try:
+        # openpyxl warns of styles and extensions that it drops, which hold no text.
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            book: Any = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            for sheet in book.worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # other programs often record them wrongly
+                    rows = (_row(n, list(map(_shown, r))) for n, r in enumerate(sheet.rows, 1))
+                    sheets[sheet.title] = [row for row in rows if row.cells]
+    except Exception as error:
+        raise BadInput(f"{path.name} is damaged, or is not a workbook ({error}).") from error
+    return sheets
+
+
+def _shown(cell: Any) -> str:
+    """A cell as it was typed: 15% and 00123 rather than 0.15 and 123. Dates are ISO."""
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if not isinstance(value, int | float):
+        return str(value)
+    style = cell.number_format or ""
+    if style.endswith("%"):
+        return f"{value * 100:.15g}%"
+    if (places := re.search(r"0\.(0+)", style)) and round(value, len(places[1])) == value:
+        return f"{value:.{len(places[1])}f}"
+    text = str(value) if isinstance(value, int) else f"{value:.15g}"
+    return text.zfill(len(style)) if set(style) == {"0"} else text
