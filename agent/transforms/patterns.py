@@ -8,7 +8,14 @@ import regex
 from ..errors import BadInput
 
 _FLAGS = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE")
-_SYNTAX = r"\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\(\?\#[^)]*\)|\(\*|\$"
+_SYNTAX = "|".join(
+    (
+        r"\\.|\(\*|\$",
+        r"(?P<loop>\)\s*(?:[*+?]|\{[\d,]+\})[?+]?|[*+?}]\?(?![?+]))",
+        r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]",  # in a set or a comment, those mean nothing
+        r"\(\?\#[^)]*\)",
+    )
+)
 _UNSTREAMABLE = (r"\K", r"\G", r"\X", "(*")
 _UNSTREAMABLE_FLAGS = regex.REVERSE | regex.POSIX | regex.WORD
 # Asks for a character beyond the end, which makes the match partial.
@@ -86,6 +93,8 @@ def _probe(pattern: regex.Pattern[str]) -> regex.Pattern[str]:
         token = found[0]
         if token in _UNSTREAMABLE:
             raise refuse(token)
+        if found["loop"]:  # a repeated group or a lazy repeat can stop at the end unnoticed
+            return f"{token}(?:(?={_AT_END})|)"
         if token == "$":  # also matches before a last newline
             return rf"(?:(?=\n?{_AT_END})|$)"
         if token in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z"):

@@ -28,6 +28,9 @@ PEM = r"-----BEGIN [A-Z ]+-----[\s\S]*?-----END [A-Z ]+-----"
         r"(?<=a )b+",
         r"(?<![ab])1{2}",
         r"(?s)a.*?1",
+        r"(?:ab*?){1,3}",
+        r"(\w)+",
+        r"(?:[ab]{2})+",
         r"(a|b)\1",
         r"(?i)Ab",
         r"[$\b\]a]b\$?",
@@ -52,7 +55,8 @@ def random_pattern(rng, depth=2):
             return f"{rng.choice(['(?=', '(?!'])}{random_pattern(rng, depth - 1)})"
         atom = rng.choice(["a", "b", "ab", "aba", " ", ".", r"\w", r"\s", "[ab]", "[^a]", r"\n"])
         if depth and roll < 0.45:
-            atom = f"(?:{random_pattern(rng, depth - 1)}|{random_pattern(rng, depth - 1)})"
+            options = [random_pattern(rng, depth - 1) for _ in range(rng.randint(1, 2))]
+            atom = f"{rng.choice(['(', '(?:', '(?>'])}{'|'.join(options)})"
         return atom + rng.choice(["", "", "", "+", "*", "?", "+?", "*?", "??", "{2}", "{1,3}"])
 
     return "".join(piece() for _ in range(rng.randint(1, 3)))
