@@ -1,6 +1,33 @@
 """Model adapters behind one method, `complete`."""
 
 from .cancel import Cancel, Cancelled
+from .chat import Groq, OpenAICompatible
+from .errors import (
+    AllFailed,
+    BadKey,
+    BadRequest,
+    BadResponse,
+    BadSetting,
+    BadToolCall,
+    ContextOverflow,
+    MissingKey,
+    ModelNotFound,
+    ProviderError,
+    QuotaExhausted,
+    RateLimited,
+    ResponseTooLarge,
+    Stalled,
+    StreamCut,
+    Unavailable,
+    UnknownProvider,
+    Unreachable,
+)
+from .names import resolve
+from .prices import Price
+from .prompt import render_sources
+from .quote import Quote
+from .reader import Deadlines
+from .stub import Step, Stub
 from .types import (
     Completion,
     FinishReason,
@@ -15,16 +42,43 @@ from .types import (
 )
 
 __all__ = [
+    "AllFailed",
+    "BadKey",
+    "BadRequest",
+    "BadResponse",
+    "BadSetting",
+    "BadToolCall",
     "Cancel",
     "Cancelled",
     "Completion",
+    "ContextOverflow",
+    "Deadlines",
     "FinishReason",
+    "Groq",
     "Message",
+    "MissingKey",
+    "ModelNotFound",
     "OnToken",
+    "OpenAICompatible",
     "Params",
+    "Price",
     "Provider",
+    "ProviderError",
+    "QuotaExhausted",
+    "Quote",
+    "RateLimited",
+    "ResponseTooLarge",
     "Source",
+    "Stalled",
+    "Step",
+    "StreamCut",
+    "Stub",
     "TokenDelta",
     "ToolCall",
     "ToolSpec",
+    "Unavailable",
+    "UnknownProvider",
+    "Unreachable",
+    "render_sources",
+    "resolve",
 ]

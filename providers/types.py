@@ -56,6 +56,7 @@ class Params(Struct, frozen=True, kw_only=True):
     `response_format` is "json" or a JSON schema. `extra` is merged into the request body.
     `before_read` runs each time a stream has delivered all that it read and is about to ask the
     socket for more; a server rests there, so that one wake-up serves several tokens.
+    `attempts` is how often to try to get an answer started; unset, it is three.
     """
 
     temperature: float | None = None
@@ -65,6 +66,7 @@ class Params(Struct, frozen=True, kw_only=True):
     extra: dict[str, Any] = {}
     cancel: Cancel | None = None
     before_read: Callable[[], object] | None = None
+    attempts: int | None = None
 
 
 class TokenDelta(Struct):
