@@ -8,15 +8,17 @@ import regex
 from ..errors import BadInput
 
 _FLAGS = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE")
+_SET = r"\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]])*+\]"
+_LEADING_RUN = re.compile(rf"(?:\(\?[aimsu]+\))?(?=({_SET}|\\[dsSw])\+(?!\?))")
 _SYNTAX = "|".join(
     (
-        r"\\.|\(\*|\$",
+        r"\\.|\(\*|\(\?[R0]\)|\$",
         r"(?P<loop>\)\s*(?:[*+?]|\{[\d,]+\})[?+]?|[*+?}]\?(?![?+]))",
-        r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]",  # in a set or a comment, those mean nothing
+        _SET,  # in a set or a comment, those mean nothing
         r"\(\?\#[^)]*\)",
     )
 )
-_UNSTREAMABLE = (r"\K", r"\G", r"\X", "(*")
+_UNSTREAMABLE = (r"\K", r"\G", r"\X", "(*", "(?R)", "(?0)")
 _UNSTREAMABLE_FLAGS = regex.REVERSE | regex.POSIX | regex.WORD
 # Asks for a character beyond the end, which makes the match partial.
 _AT_END = r"\Z[\s\S]"
@@ -26,8 +28,9 @@ class StreamPattern:
     """A pattern, and a probe that says from where more text could change its matches."""
 
     def __init__(self, pattern: Any) -> None:
-        self._pattern = _compile(pattern)
-        self._probe = _probe(self._pattern)
+        compiled = _compile(pattern)
+        self._pattern = regex.compile(_once_per_run(compiled.pattern), compiled.flags)
+        self._probe = _probe(compiled)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "StreamPattern":
         return self
@@ -76,6 +79,15 @@ def _compile(pattern: Any) -> regex.Pattern[str]:
     return compiled
 
 
+def _once_per_run(source: str) -> str:
+    r"""Try a pattern such as `\w+@` only where a word starts.
+
+    If it fails there it fails all through the word, and finding that out is quadratic.
+    """
+    run = _LEADING_RUN.match(source)
+    return rf"{run[0]}(?:\G|(?<!{run[1]})){source[run.end() :]}" if run else source
+
+
 def _probe(pattern: regex.Pattern[str]) -> regex.Pattern[str]:
     """A pattern that matches only partially, where trying `pattern` runs into the text's end.
 
@@ -105,4 +117,4 @@ def _probe(pattern: regex.Pattern[str]) -> regex.Pattern[str]:
         raise refuse("the REVERSE, POSIX or WORD flag")
     comment, end = (r"|\#[^\n]*", "\n") if pattern.flags & regex.VERBOSE else ("", "")
     guarded = re.sub(_SYNTAX + comment, guard, pattern.pattern, flags=re.DOTALL)
-    return regex.compile(f"(?>{guarded}{end})(*FAIL)", pattern.flags)
+    return regex.compile(f"(?>{_once_per_run(guarded)}{end})(*FAIL)", pattern.flags)

@@ -12,7 +12,7 @@ class Redact:
     """Replaces each match of `patterns`, strings or compiled, with the literal `replacement`.
 
     The result is that of substituting on the whole text: text is held for as long as it
-    could still become part of a match, and no longer. Every pattern sees the original text,
+    could still become part of a match. Every pattern sees the original text,
     and matches that overlap become one replacement. A pattern that is invalid, matches the
     empty string or cannot be decided on a stream raises `BadInput`.
     """
