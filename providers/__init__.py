@@ -1,5 +1,6 @@
 """Model adapters behind one method, `complete`."""
 
+from .anthropic import Anthropic
 from .cancel import Cancel, Cancelled
 from .chat import Groq, OpenAICompatible
 from .errors import (
@@ -22,11 +23,13 @@ from .errors import (
     UnknownProvider,
     Unreachable,
 )
+from .fallback import Fallback
 from .names import resolve
 from .prices import Price
 from .prompt import render_sources
 from .quote import Quote
 from .reader import Deadlines
+from .responses import OpenAI
 from .stub import Step, Stub
 from .types import (
     Completion,
@@ -43,6 +46,7 @@ from .types import (
 
 __all__ = [
     "AllFailed",
+    "Anthropic",
     "BadKey",
     "BadRequest",
     "BadResponse",
@@ -53,12 +57,14 @@ __all__ = [
     "Completion",
     "ContextOverflow",
     "Deadlines",
+    "Fallback",
     "FinishReason",
     "Groq",
     "Message",
     "MissingKey",
     "ModelNotFound",
     "OnToken",
+    "OpenAI",
     "OpenAICompatible",
     "Params",
     "Price",

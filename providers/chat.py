@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from .adapter import Adapter, Options, request_of
 from .chat_reader import ChatReader
-from .errors import UnknownProvider
+from .errors import BadRequest, UnknownProvider
 from .prompt import joined, json_instruction, json_text, schema_format
 from .reader import Deadlines
 from .types import Message, Params
@@ -38,6 +38,8 @@ class _Chat(Adapter):
         return super().default_deadlines(params)
 
     def request_body(self, messages: list[Message], params: Params, stream: bool) -> dict[str, Any]:
+        if params.extra.get("n") not in (None, 1):
+            raise self._blame(BadRequest, "gives one answer a call, so `n` must be 1")
         reasoner = _OPENAI_REASONER.match(self.model)
         limit = OPENAI.max_tokens_field if reasoner else self.vendor.max_tokens_field
         no_reasoning = params.tools and _TOOLS_WITHOUT_REASONING.match(self.model)

@@ -1,7 +1,7 @@
 """Reads Chat Completions, in all the variations that vendors send."""
 
 import re
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -10,10 +10,9 @@ from .answer import Answer
 from .errors import BadResponse, Blame, Unavailable
 from .prices import Usage
 from .prompt import json_text
-from .reader import PartialCall, Reader
+from .reader import Count, PartialCall, Reader
 from .types import FinishReason
 
-Count = Annotated[int, msgspec.Meta(ge=0)] | None
 _FAILED = re.compile("error|fail|abort|cancel|time.?out|insufficient|malformed|interrupt")
 _REASONS: list[tuple[re.Pattern[str], FinishReason]] = [
     (re.compile("length|max_|context"), "length"),
@@ -49,7 +48,6 @@ class _Delta(Struct, gc=False):
 
 
 class _Choice(Struct, gc=False):
-    index: int | None = None
     delta: _Delta | None = None
     finish_reason: str | None = None
     error: Any = None
@@ -107,8 +105,6 @@ class ChatReader(Reader):
         if event.usage or event.x_groq or event.error or not event.choices:
             self._beside_choices(event)
         for choice in event.choices or ():
-            if choice.index:
-                continue  # Only the first of several alternative answers is read.
             if (delta := choice.delta) is not None:
                 if delta.reasoning or delta.reasoning_content or delta.reasoning_details:
                     self._reasoning(delta)

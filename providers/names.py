@@ -3,15 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 
+from .anthropic import Anthropic
 from .chat import Groq, OpenAICompatible
 from .errors import UnknownProvider
 from .quote import Quote
+from .responses import OpenAI
 from .stub import Stub
 from .types import Provider
 from .vendors import PRESETS
 
 _BY_PREFIX: dict[str, Callable[[str], Provider]] = {
+    "openai": OpenAI,
     "openai-chat": OpenAICompatible,
+    "anthropic": Anthropic,
     "groq": Groq,
     **{name: partial(OpenAICompatible, preset=name) for name in PRESETS},
 }

@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from time import monotonic
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,7 @@ from .prices import Usage
 from .transport import MAX_EVENT_BYTES, MAX_STREAM_BYTES, Body
 from .types import FinishReason, ToolCall
 
+Count = Annotated[int, msgspec.Meta(ge=0)] | None
 _ESCAPE = re.compile(
     r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<high>\\ud[89ab]\w\w)|(?P<low>\\ud[c-f]\w\w)", re.I
 )
