@@ -1,5 +1,10 @@
 """What an agent refuses or fails with, apart from a provider's errors."""
 
+import traceback
+
+from ..providers import ProviderError
+from .reply import Failure, Reply
+
 
 class AgentError(Exception):
     """`code` names the kind over HTTP, where `status` is the response's."""
@@ -7,6 +12,7 @@ class AgentError(Exception):
     code = "agent_error"
     status = 500
     retryable = False
+    reply: Reply | None = None
 
 
 class BadInput(AgentError, ValueError):
@@ -47,3 +53,37 @@ class TurnFailed(AgentError):
     """A turn began and could not be finished."""
 
     code, retryable = "turn_failed", True
+
+
+class Interrupted(TurnFailed):
+    code = "interrupted"
+
+    def __init__(self, message: str = "The server stopped before the answer was finished.") -> None:
+        super().__init__(message)
+
+
+def failure_of(error: BaseException) -> Failure:
+    """What readers are told. An unforeseen error's own words may hold anything, so they are not."""
+    if isinstance(error, AgentError | ProviderError):
+        return Failure(error.code, str(error), error.retryable)
+    message = f"The answer failed with {type(error).__name__}. The server's log says where."
+    return Failure(TurnFailed.code, message, retryable=True)
+
+
+def error_of(failure: Failure, reply: Reply | None = None) -> AgentError | ProviderError:
+    """The exception that a stored or remote failure stands for."""
+    kinds: list[type[AgentError | ProviderError]] = [AgentError, ProviderError]
+    for kind in kinds:
+        if kind.code == failure.code:
+            break
+        kinds += kind.__subclasses__()
+    else:
+        kind = TurnFailed
+    error = kind(failure.message)
+    vars(error).update(code=failure.code, retryable=failure.retryable, reply=reply)
+    return error
+
+
+def where(error: BaseException) -> str:
+    """A traceback for the log, without the exception's message, which may quote a conversation."""
+    return "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])

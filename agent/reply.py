@@ -41,6 +41,7 @@ class Step(Struct):
     node: str
     label: str
     elapsed_ms: float
+    call_id: str | None = None
 
 
 class Failure(Struct):

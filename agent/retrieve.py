@@ -1,0 +1,60 @@
+"""The retrieve and verify nodes: what an answer rests on, and whether it does."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..providers import Source
+from . import prompt
+from .citations import check_citations
+from .documents import Documents
+from .errors import TurnFailed
+from .generate import room_for_prompt
+
+if TYPE_CHECKING:
+    from .run import Run
+
+Retriever = Callable[..., Iterable[Any]]
+EARLIER_QUESTIONS = 3
+
+
+def recall(run: "Run") -> list[prompt.Exchange]:
+    """The conversation's earlier exchanges, newest first, as far as the window reaches."""
+    if run.history is None:
+        turns = run.agent.records.turns.newest_first(run.reply.conversation_id)
+        earlier = (turn for turn in turns if turn.reply.turn_id != run.reply.turn_id)
+        run.history = prompt.latest(map(prompt.exchange_of, earlier), room_for_prompt(run))
+    return run.history
+
+
+def retrieve(run: "Run") -> None:
+    history, documents = recall(run), run.agent.documents
+    if documents is None or run.turn.rounds:  # Kept tool results are numbered after the passages.
+        return
+    earlier = [exchange[0].content for exchange in reversed(history[:EARLIER_QUESTIONS])]
+    found = run.agent.offload(lambda: _search(documents, run, earlier))
+    run.turn.passages = [_as_source(number, each) for number, each in enumerate(found, 1)]
+
+
+def verify(run: "Run") -> None:
+    shown = run.shown()
+    run.reply.citations = check_citations(shown.reply.text, shown.sources)
+
+
+def _search(documents: Documents | Retriever, run: "Run", earlier: Sequence[str]) -> list[Any]:
+    user = run.turn.user
+    if isinstance(documents, Documents):
+        return documents.search(run.query, run.agent.passages, user=user, earlier=earlier)
+    wants_user = "user" in inspect.signature(documents).parameters
+    return list(documents(run.query, user=user) if wants_user else documents(run.query))
+
+
+def _as_source(number: int, found: Any) -> Source:
+    match found:
+        case (source, str(text)):
+            return Source(number, str(source), text)
+        case Mapping() if "source" in found and "text" in found:
+            return Source(number, str(found["source"]), found["text"], found.get("location", ""))
+        case object(source=source, text=text):  # pyright: ignore[reportGeneralTypeIssues]
+            return Source(number, str(source), text, getattr(found, "location", ""))
+    raise TurnFailed("The retriever must return passages that each have a source and a text.")

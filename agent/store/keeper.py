@@ -1,0 +1,71 @@
+"""Looks after the turns that this process is running."""
+
+import itertools
+import logging
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from ..errors import AgentError
+from .turns import Turns
+
+if TYPE_CHECKING:
+    from ..run import Run
+
+TICK_SECONDS = 0.25
+TICKS_PER_DRAFT = 4
+
+logger = logging.getLogger("ontoken")
+
+
+class Keeper:
+    """Saves their text each second, and hears a Stop that reached another process.
+
+    Its thread lives only while there is something to look after.
+    """
+
+    def __init__(self, turns: Turns) -> None:
+        self.runs: dict[str, Run] = {}
+        self._turns = turns
+        self._saved: dict[str, int] = {}
+        self._lock = threading.Lock()
+        self._watching = False
+
+    def release(self, run: "Run") -> None:
+        with self._lock:
+            if self.runs.get(run.reply.turn_id) is run:  # A resume may have taken its place.
+                del self.runs[run.reply.turn_id]
+
+    def watch(self) -> None:
+        with self._lock:
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._loop, name="ontoken-keeper", daemon=True).start()
+
+    def _loop(self) -> None:
+        failing = False
+        for tick in itertools.count(1):
+            time.sleep(TICK_SECONDS)
+            idle = not self.runs
+            try:
+                self._tick(save=tick % TICKS_PER_DRAFT == 0)
+            except AgentError as error:
+                if not failing:
+                    logger.warning("Running turns cannot be saved. %s", error)
+                failing = True
+                continue
+            failing = False
+            with self._lock:
+                if idle and not self.runs:
+                    self._watching = False
+                    return
+
+    def _tick(self, save: bool) -> None:
+        for turn_id in self._turns.roll_call(self.runs):
+            if run := self.runs.get(turn_id):
+                run.cancel.cancel()
+        if save:
+            drafts = [(id, *run.transcript.snapshot()) for id, run in list(self.runs.items())]
+            if changed := [draft for draft in drafts if self._saved.get(draft[0]) != draft[2]]:
+                self._turns.save_drafts(changed)
+            self._saved = {id: last for id, _, last in drafts}

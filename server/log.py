@@ -1,0 +1,126 @@
+"""A turn's event log: what its readers follow while it runs, and for a while after."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
+
+from ..agent.events import Event
+from ..providers import TokenDelta
+from .threads import new_signal
+from .wire import record
+
+KEEP_SECONDS = 300
+KEEP_EVENTS = 100_000
+EVENTS_PER_BATCH = 2000
+
+
+class Batch(NamedTuple):
+    """SSE records up to number `last_id`. After a `final` batch, the turn has no more."""
+
+    records: bytes
+    last_id: int
+    final: bool = False
+
+
+class Writer(Protocol):
+    """Takes the events of one run. It never raises, and never waits for a reader."""
+
+    def append(self, event: TokenDelta | Event) -> None: ...
+
+    def close(self, final: bool) -> None:
+        """`final` is false at a pause."""
+        ...
+
+
+class EventLog(Protocol):
+    def open(self, turn_id: str, after: int) -> Writer:
+        """Begin a run whose first event has the number `after + 1`."""
+        ...
+
+    def read(self, turn_id: str, after: int, seconds: float) -> Batch | None:
+        """The events from number `after + 1`, waiting at most `seconds` for one.
+
+        An empty batch means that the turn is alive but silent. None means that only the store
+        can tell: the events are gone, are elsewhere, or have come to an end.
+        """
+        ...
+
+
+class _Run:
+    def __init__(
+        self, after: int, earlier: "_Run | None", closed: Callable[["_Run"], None]
+    ) -> None:
+        self.after, self.earlier, self._closed = after, earlier, closed
+        self.records: list[bytes] = []
+        self._last_id = after
+        self._open, self._final = True, False
+        self._waiting: list[Any] = []
+
+    def append(self, event: TokenDelta | Event) -> None:
+        self._last_id += 1
+        self.records.append(record(self._last_id, event))
+        if self._waiting:
+            self._wake()
+
+    def close(self, final: bool) -> None:
+        self._final, self._open = final, False
+        self._wake()
+        self._closed(self)
+
+    def read(self, after: int, seconds: float) -> Batch | None:
+        start = after - self.after
+        if self._open and start >= len(self.records):
+            signal = new_signal()
+            self._waiting.append(signal)
+            if self._open and start >= len(self.records) and not signal.wait(seconds):
+                with suppress(ValueError):
+                    self._waiting.remove(signal)
+        was_open, final = self._open, self._final
+        records = self.records[start : start + EVENTS_PER_BATCH]
+        if not records and not was_open:
+            return None
+        is_all = start + len(records) == len(self.records)
+        return Batch(b"".join(records), after + len(records), final and is_all)
+
+    def _wake(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for signal in waiting[:]:
+            signal.set()
+
+
+class MemoryLog:
+    """For one process. Finished runs are dropped by age and by their total size."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, _Run] = {}
+        self._finished: deque[tuple[float, str, _Run]] = deque()
+        self._finished_events = 0
+        self._lock = threading.Lock()
+
+    def open(self, turn_id: str, after: int) -> Writer:
+        with self._lock:
+            run = _Run(after, self._latest.get(turn_id), lambda run: self._retire(turn_id, run))
+            self._latest[turn_id] = run
+        return run
+
+    def read(self, turn_id: str, after: int, seconds: float) -> Batch | None:
+        run = self._latest.get(turn_id)
+        while run and run.after > after:
+            run = run.earlier
+        return run.read(after, seconds) if run else None
+
+    def _retire(self, turn_id: str, run: _Run) -> None:
+        now, finished = time.monotonic(), self._finished
+        with self._lock:
+            while finished and (
+                self._finished_events > KEEP_EVENTS or finished[0][0] < now - KEEP_SECONDS
+            ):
+                _, old_id, old = finished.popleft()
+                self._finished_events -= len(old.records)
+                if self._latest.get(old_id) is old:
+                    del self._latest[old_id]
+            finished.append((now, turn_id, run))
+            self._finished_events += len(run.records)
