@@ -47,7 +47,7 @@ class Node:
     @classmethod
     def of(cls, given: Any) -> "Node":
         node = given if isinstance(given, Node) else cls(given)
-        name = node.name or getattr(node.action, "__name__", None) or node.action.name
+        name = node.name or getattr(node.action, "__name__", "") or type(node.action).__name__
         return cls(node.action, name, node.label or label_of(name))
 
     def __call__(self, run: "Run") -> None:

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import MethodType
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 import pydantic
@@ -83,6 +84,15 @@ class Tool(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type) -> "Tool[..., R]":
+        """A decorated method is a tool of its instance."""
+        if instance is None:
+            return self
+        method = MethodType(self.function, instance)
+        return Tool(
+            method, name=self.name, label=self.label, approval=self.approval, timeout=self.timeout
+        )
 
     def bind(self, arguments: dict[str, Any], caller: Caller) -> Callable[[], Any]:
         """The call, ready to run. Raises `pydantic.ValidationError` for bad arguments."""

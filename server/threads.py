@@ -28,7 +28,7 @@ class RealThreads:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._pool: ThreadPool | None = None
+        self._pool: Any = None
 
     def __call__(self, work: Callable[[], T], /) -> T:
         if not is_patched():
@@ -36,7 +36,8 @@ class RealThreads:
         if self._pool is None:
             _let_sockets_change_threads()
             self._pool = ThreadPool(self._size)
-        result, error = self._pool.apply(contextvars.copy_context().run, (_caught, work))
+        outcome: Any = self._pool.apply(contextvars.copy_context().run, (_caught, work))
+        result, error = outcome
         if error:
             raise error
         return result

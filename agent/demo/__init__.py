@@ -13,7 +13,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ontoken.agent import Agent, Caller, Documents, Tidy, tool
+from ontoken.agent import Agent, Caller, Documents, Tidy, tool  # pyright: ignore
 
 DOCUMENTS = Path(__file__).with_name("documents")
 

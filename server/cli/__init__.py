@@ -6,6 +6,9 @@ from typing import Any
 
 import click
 
+from .ask import ask
+from .eval import evaluate
+from .probe import probe
 from .serve import serve
 
 
@@ -34,4 +37,5 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
 
 
-main.add_command(serve)
+for command in (serve, ask, evaluate, probe):
+    main.add_command(command)
