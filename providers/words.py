@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 
 import regex
 import Stemmer
@@ -20,8 +20,9 @@ _IDEOGRAPH = regex.compile(r"\p{Han}")
 # Accents, vowel points and invisible characters, which people type or not as they please.
 _OPTIONAL = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0640\p{Cf}]")
 _NOISE = re.compile(r"(?<=\w)['’](?:s|t|d|ll|re|ve|m)\b|(?<=\d),(?=\d{3}\b)")
-_ID = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?:[-‐‑_][A-Za-z0-9]+)*")
+ID_WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?:[-‐‑_][A-Za-z0-9]+)*")
 _MEASURE = re.compile(r"[\d-]+(?:[a-z-]*|[KMB]|[AP]M|[KMGT]B|T\d\d)|[a-z]+-\d{1,4}s?")
+_HOW = re.compile(r"(?i)\bhow (?:long|old|far|often|soon|big)\b")
 _STEMMERS = {
     "LATIN": "english",
     "CYRILLIC": "russian",
@@ -39,6 +40,7 @@ _ABBREVIATION = regex.compile(
 _BEFORE_NUMBER = re.compile(
     r"(?i)\b(?:no|nr|fig|vol|pp?|art|sec|approx|jan|feb|mar|apr|ju[nl]|aug|sept?|oct|nov|dec)$"
 )
+_RECORD = re.compile(r"[^:\n]{1,40}: [^\n]*?; [^:;\n]{1,40}: ")
 _NEXT = re.compile(r"[ \t]*(\S?)")
 
 
@@ -87,20 +89,30 @@ def _bare(word: str) -> str:
     return word if word.isascii() else _OPTIONAL.sub("", unicodedata.normalize("NFD", word))
 
 
+# Words of other languages that also mean something in English, such as "die", are not listed.
 STOP_WORDS = frozenset(
     terms(
         """a about also am an and any are as at be because been being but by can could did do does
         for from had has have he her here him his how i if in into is it its many me much my of on
         or our please she should so some such tell than that the their them then there these they
         this those to us was we were what when where which who whom whose why will with would you
-        your 的 了 是 在 和 吗 呢 什么 哪 谁 多少 哪些 哪个"""
+        your get got
+        der das dem des ein eine einer und ist sind im zu von mit für auf wie wer wo wann warum
+        welche welcher welches viele wurde wurden ich
+        el la los las un una de del en y es se por que cuál cuáles quién cómo dónde cuándo cuánto
+        cuántos cuántas fue le les du et est une au dans quel quelle qui combien il di che em os
+        и в на с по из что кто как где когда какой сколько был была было ли это
+        ο η το οι τα και του της των την σε ποιος ποια ποιο τι πότε πόσα είναι ήταν
+        في من على ما ماذا متى أين كم كيف هو هي التي الذي का की के में है हैं था थी ने को से और क्या
+        कौन कब किस कितने ve bir hangi kaç nedir kimdir của và gì nào nhiêu được
+        的 了 是 在 和 吗 呢 什么 哪 谁 多少 哪些 哪个 の は を が"""
     )
 )
 
 
 def keywords(text: str) -> list[str]:
     """The distinct terms of `text` that carry meaning."""
-    return [term for term in dict.fromkeys(terms(text)) if term not in STOP_WORDS]
+    return [term for term in dict.fromkeys(terms(_HOW.sub("", text))) if term not in STOP_WORDS]
 
 
 def with_roots(words: list[str]) -> list[str]:
@@ -112,7 +124,7 @@ def ids(text: str) -> set[str]:
     """The terms of `text` that mix letters and digits as A1042 does, and 30-day or 19th do not."""
     return {
         _JOINER.sub("", word).lower()
-        for word in _ID.findall(text)
+        for word in ID_WORD.findall(text)
         if not word.isalpha() and any(map(str.isdigit, word)) and not _MEASURE.fullmatch(word)
     }
 
@@ -120,6 +132,11 @@ def ids(text: str) -> set[str]:
 def rarity(having: int, total: int) -> float:
     """The weight of a term that `having` of `total` texts hold (BM25's)."""
     return math.log(1 + (max(total - having, 0) + 0.5) / (having + 0.5))
+
+
+def is_record(line: str) -> bool:
+    """Whether this is a table's row, written as `name: value; name: value`."""
+    return bool(_RECORD.match(line[:300]))
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -133,7 +150,12 @@ def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def sentences(text: str) -> list[str]:
-    return [text[start:end] for start, end in sentence_spans(text)]
+    """The sentences of a source. A table's row stays whole, whatever its cells hold."""
+    found: list[str] = []
+    for rows, lines in groupby(text.split("\n"), lambda line: len(line) < 550 and is_record(line)):
+        block = "\n".join(lines)
+        found += block.split("\n") if rows else (block[a:b] for a, b in sentence_spans(block))
+    return found
 
 
 def _ends(text: str, stop: re.Match[str]) -> bool:

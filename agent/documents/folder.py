@@ -3,7 +3,6 @@
 import os
 import stat
 from collections import deque
-from collections.abc import Iterable
 from pathlib import Path
 
 _CHECKS_PER_SEARCH = 500
@@ -44,8 +43,12 @@ class Listing:
                 entries.rotate(-1)
         return False
 
-    def changed(self, sources: Iterable[str]) -> set[str]:
-        return {source for source in sources if self._stamp(source) != self.files.get(source)}
+    def changed(self, stamps: dict[str, str]) -> set[str]:
+        """The files that no longer have these stamps."""
+        return {source for source, stamp in stamps.items() if self._stamp(source) != stamp}
+
+    def size(self, source: str) -> int:
+        return int(self.files[source].partition(" ")[0])
 
     def _stamp(self, name: str) -> str:
         try:
@@ -59,7 +62,7 @@ class Listing:
         try:
             entries = list(os.scandir(self.base / folder))
         except OSError as error:
-            self.problems[folder or "."] = f"The folder cannot be read: {error.strerror}."
+            self.problems[folder] = f"{(self.base / folder).name} cannot be read: {error.strerror}."
             return []
         subfolders = []
         for entry in entries:

@@ -10,7 +10,7 @@ from ...providers.words import sentences, terms, with_roots
 from .passages import Section, cut
 
 # Raise it when the schema, the readers or the terms change: indexes are then built afresh.
-VERSION = 1
+VERSION = 2
 # A passage's id is its file's id followed by its place in the file.
 FILE_SHIFT = 26
 
@@ -40,6 +40,7 @@ class Entry(Struct):
 
     id: int
     source: str
+    stamp: str
     location: str
     text: str
     terms: str
@@ -56,7 +57,7 @@ class Index:
         self.db.close()
 
     def create(self) -> None:
-        self.db.executescript(_SCHEMA + "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST")
+        self.db.executescript(_SCHEMA + "PRAGMA synchronous = NORMAL")
 
     def commit(self) -> None:
         self.db.execute("UPDATE totals SET revision = revision + 1")
@@ -77,7 +78,7 @@ class Index:
         found = self.db.execute("SELECT id, passages FROM files WHERE source = ?", [source])
         if not (file := found.fetchone()):
             return {}
-        span = f"id BETWEEN {file[0] << FILE_SHIFT} AND {(file[0] + 1 << FILE_SHIFT) - 1}"
+        span = f"id BETWEEN {file[0] << FILE_SHIFT} AND {((file[0] + 1) << FILE_SHIFT) - 1}"
         embedded = self.db.execute(
             f"SELECT context, text, vector FROM vectors JOIN passages USING (id) WHERE {span}"
         )
@@ -119,7 +120,38 @@ class Index:
         self.db.execute("UPDATE totals SET passages = passages + ?", [count])
 
     def add_vector(self, key: int, vector: bytes) -> None:
-        self.db.execute("INSERT OR REPLACE INTO vectors VALUES (?, ?)", (key, vector))
+        """An empty vector marks a passage that the model cannot read."""
+        self.db.execute(
+            "INSERT OR REPLACE INTO vectors SELECT id, ? FROM passages WHERE id = ?", (vector, key)
+        )
+
+    def unembedded(self, rows: bool) -> list[int]:
+        """The passages that have no vector yet, with or without those of tables."""
+        found = self.db.execute(
+            f"SELECT p.id FROM files f JOIN passages p ON p.id BETWEEN f.id << {FILE_SHIFT} "
+            f"AND ((f.id + 1) << {FILE_SHIFT}) - 1 "
+            "WHERE f.rows <= ? AND p.id NOT IN (SELECT id FROM vectors)",
+            [rows],
+        )
+        return [key for (key,) in found]
+
+    def prose(self) -> int:
+        """The number of passages that are not rows of tables."""
+        return self.db.execute("SELECT total(passages) FROM files WHERE NOT rows").fetchone()[0]
+
+    def meaning(self, key: int) -> str | None:
+        """The text to embed, unless the passage has gone."""
+        found = self.db.execute("SELECT context || ' ' || text FROM passages WHERE id = ?", [key])
+        return next((text for (text,) in found), None)
+
+    def has_vectors(self) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM vectors WHERE length(vector)").fetchone())
+
+    def is_embedded(self) -> bool:
+        return self.db.execute("SELECT count(*) FROM vectors").fetchone()[0] == self.totals()[0]
+
+    def vectors(self) -> list[tuple[int, bytes]]:
+        return self.db.execute("SELECT id, vector FROM vectors WHERE length(vector)").fetchall()
 
     def frequency(self, term: str) -> int:
         found = self.db.execute("SELECT doc FROM vocabulary WHERE term = ?", [term]).fetchone()
@@ -134,10 +166,11 @@ class Index:
         )
         return (key for (key,) in found)
 
-    def source(self, key: int) -> str:
-        found = self.db.execute("SELECT source FROM files WHERE id = ?", [key >> FILE_SHIFT])
-        return found.fetchone()[0]
+    def file(self, key: int) -> tuple[str, str]:
+        """The source and stamp of a passage's file."""
+        found = self.db.execute("SELECT source, stamp FROM files WHERE id = ?", [key >> FILE_SHIFT])
+        return found.fetchone()
 
     def entry(self, key: int) -> Entry:
         found = self.db.execute("SELECT location, text, terms FROM passages WHERE id = ?", [key])
-        return Entry(key, self.source(key), *found.fetchone())
+        return Entry(key, *self.file(key), *found.fetchone())
