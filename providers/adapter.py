@@ -9,7 +9,7 @@ import msgspec
 from .answer import Answer
 from .cancel import Cancel
 from .errors import BadRequest, BadSetting, Blame, ProviderError
-from .prices import Price, cost_usd
+from .prices import Price, as_price, cost_usd
 from .prompt import prepared
 from .reader import Deadlines, Reader
 from .retry import ATTEMPTS, backoff
@@ -46,15 +46,15 @@ class Adapter:
     ) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{type(self).__name__} takes no argument {min(unknown)!r}")
-        vendor, price = self.vendor, options.get("price")
+        vendor = self.vendor
         self.model = model
         self._name = f"{vendor.name}:{model}"
-        self._price = None if price is None else Price(*price)
+        self._price = as_price(options.get("price"))
         self._deadlines = options.get("deadlines")
         key = api_key_for(vendor, api_key, required=vendor.needs_key and not base_url)
         own = dict(options.get("headers") or {})
         variable = vendor.key_variable if api_key is None else ""
-        self._blame = Blame(self._name, [key, *own.values()], variable)
+        self._blame = Blame(self._name, [key, *" ".join(own.values()).split()], variable)
         headers = {"Content-Type": "application/json", "User-Agent": "ontoken"}
         if key:
             bearer = vendor.key_header == "Authorization"
@@ -130,6 +130,11 @@ class Adapter:
             cancel.sleep(pause)
 
     def _encode(self, messages: list[Message], params: Params, stream: bool) -> bytes:
+        if (
+            params.response_format not in (None, "json")
+            and type(params.response_format) is not dict
+        ):
+            raise self._blame(BadRequest, 'takes "json" or a JSON schema as `response_format`')
         try:
             return msgspec.json.encode(self.request_body(messages, params, stream))
         except (TypeError, UnicodeError) as error:

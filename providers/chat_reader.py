@@ -11,13 +11,10 @@ from .errors import BadResponse, Blame, Unavailable
 from .prices import Usage
 from .prompt import json_text
 from .reader import Count, PartialCall, Reader
-from .types import FinishReason
 
 _FAILED = re.compile("error|fail|abort|cancel|time.?out|insufficient|malformed|interrupt")
-_REASONS: list[tuple[re.Pattern[str], FinishReason]] = [
-    (re.compile("length|max_|context"), "length"),
-    (re.compile("filter|safety|sensitive|refusal|recitation|prohibited|block"), "content_filter"),
-]
+_CUT_SHORT = re.compile("length|max_|context")
+_FILTERED = re.compile("filter|safety|sensitive|refusal|recitation|prohibited|block")
 
 
 class _Function(Struct, gc=False):
@@ -180,8 +177,12 @@ class ChatReader(Reader):
         reason = reason.lower()
         if _FAILED.search(reason):
             raise self.blame(Unavailable, f"gave up on the answer ({reason})")
-        usual = "content_filter" if self._refused else self.reason or "stop"
-        self.reason = next((ours for theirs, ours in _REASONS if theirs.search(reason)), usual)
+        if _CUT_SHORT.search(reason):
+            self.reason = "length"
+        elif self._refused or _FILTERED.search(reason):
+            self.reason = "content_filter"
+        else:
+            self.reason = self.reason or "stop"
 
     def _parts(self, parts: list[_Part]) -> None:
         for part in parts:

@@ -185,6 +185,19 @@ def _innermost(report: Any) -> Any:
             return report
 
 
+_KEY_LIKE = re.compile(
+    r"(?:(?<=key=)|(?<=bearer )|\bg?sk[-_])[^\s&'\"]+|(?=[\w-]*\d)[\w-]{20,}", re.I
+)
+
+
+def from_foreign(name: str, cause: Exception) -> ProviderError:
+    """Another library's exception as ours, without anything in it that looks like a key."""
+    said = _KEY_LIKE.sub("[key]", str(cause)[:MAX_CAUSE_CHARS])
+    error = Blame(name)(ProviderError, f"raised {type(cause).__name__}: {said}")
+    error.__cause__ = cause
+    return error
+
+
 E = TypeVar("E", bound=ProviderError)
 
 

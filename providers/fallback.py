@@ -17,6 +17,7 @@ from .errors import (
     ContextOverflow,
     ProviderError,
     ResponseTooLarge,
+    from_foreign,
 )
 from .hedge import Outpaced, Race
 from .names import resolve
@@ -192,9 +193,7 @@ class _Call:
         if isinstance(error, Cancelled) or not isinstance(error, Exception):
             raise error
         if not isinstance(error, ProviderError):
-            # Another library's message may hold a key, so only the cause carries it.
-            cause, error = error, ProviderError(f"{member.model} raised {type(error).__name__}.")
-            error.__cause__ = cause
+            error = from_foreign(member.model, error)
         earlier = sum(other is member for other, _ in self._abandoned)
         self._abandoned.append((member, error))
         if isinstance(error, Outpaced):

@@ -1,20 +1,32 @@
 """What a call cost, from genai-prices or from the user's own rates."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
+
+from .errors import BadSetting
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
+
+_Dollars = Annotated[float, msgspec.Meta(ge=0)]
 
 
 class Price(NamedTuple):
     """US dollars per million tokens. Cached input costs as much as other input unless given."""
 
-    input: float
-    output: float
-    cached_input: float | None = None
+    input: _Dollars
+    output: _Dollars
+    cached_input: _Dollars | None = None
+
+
+def as_price(rates: Any) -> Price | None:
+    try:
+        return msgspec.convert(rates, Price | None)
+    except msgspec.ValidationError:
+        raise BadSetting("A price is (input, output), in dollars per million tokens.") from None
 
 
 class Usage(Struct):

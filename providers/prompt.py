@@ -87,14 +87,16 @@ _PLAIN_KEYWORDS = {
 
 def enforceable(schema: dict[str, Any]) -> bool:
     """Whether vendors' strict modes take the schema: closed objects, nothing optional or fancy."""
-    return schema.get("type") == "object" and all(map(_is_plain, _subschemas(schema)))
+    may_recur = '"$ref"' in json_text(schema.get("$defs"))
+    plain = all(map(_is_plain, _subschemas(schema)))
+    return schema.get("type") == "object" and plain and not may_recur
 
 
 def _is_plain(node: Any) -> bool:
     if not isinstance(node, dict) or not node or not node.keys() <= _PLAIN_KEYWORDS:
         return False
     if "$ref" in node:
-        return len(node) == 1
+        return len(node) == 1 and node["$ref"] != "#"
     if "properties" in node or "object" in node.get("type", ""):
         required = set(node.get("required", ())) == set(node.get("properties", ()))
         return required and node.get("additionalProperties") is False

@@ -31,7 +31,7 @@ class Deadlines(Struct, frozen=True, kw_only=True):
 
     connect: float = 10.0
     first_token: float = 45.0
-    silence: float = 20.0
+    silence: float = 30.0
     thinking: float = 300.0
     buffered: float = 300.0
     total: float = 3600.0

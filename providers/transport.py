@@ -3,8 +3,9 @@
 import os
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import closing, contextmanager, suppress
+from functools import cache, partial
+from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -87,15 +88,19 @@ class Body:
         self.watch = watch
         self.content_type = raw.headers.get("content-type", "").lower()
         self._raw = raw
+        # urllib3's layer over the body only decompresses, and is a sixth of the cost of a read.
+        self._read = watch.response.read1
+        if "content-encoding" in raw.headers:
+            self._read = partial(raw.read1, decode_content=True)
         self._blame = blame
 
     def read(self) -> bytes:
         """All that has arrived, or nothing at the end."""
         try:
-            return self._raw.read1(READ_BYTES, decode_content=True)
-        except HTTPError as error:
+            return self._read(READ_BYTES)
+        except (OSError, HTTPError, HTTPException) as error:
             self.watch.cancel.check()
-            if _timed_out(error):
+            if isinstance(_first_cause(error), TimeoutError):
                 raise self._blame(Stalled, "went silent past its deadline") from None
             raise self._blame(StreamCut, "dropped the connection in mid-answer") from None
 
@@ -110,9 +115,17 @@ class Body:
     def drain(self) -> None:
         """Read the end of the body, which frees the connection for the next request."""
         self.watch.patience, self.watch.before_read = DRAIN_SECONDS, None
-        if not self._raw.closed:
-            with suppress(ProviderError, Cancelled):
-                self.whole()
+        with suppress(ProviderError, Cancelled):
+            self.whole()
+
+    def close(self) -> None:
+        """Return the connection to the pool, closed unless the body was read to its end."""
+        response = self.watch.response
+        finished = response.isclosed() or response.length == 0
+        response.close()
+        if not finished:
+            self._raw.close()
+        self._raw.release_conn()
 
 
 class Transport:
@@ -121,6 +134,7 @@ class Transport:
     def __init__(self, url: str, headers: dict[str, str], blame: Blame) -> None:
         self._blame = blame
         self._request = requests.Request("POST", url, headers).prepare()
+        "".join(headers.values()).encode("latin-1")  # Fail now, not with every request.
         self._host = urlsplit(url).netloc.rpartition("@")[2]
         self._proxies = requests.utils.get_environ_proxies(url)
         self._trusted = next(filter(None, map(os.environ.get, CA_VARIABLES)), None)
@@ -132,14 +146,10 @@ class Transport:
         watch = Watch(cancel, patience)
         with cancel.interrupting(watch.interrupt):
             raw = self._send(data, watch, connect)
-            try:
-                body = Body(raw, watch, self._blame)
+            with closing(Body(raw, watch, self._blame)) as body:
                 if raw.status >= 300:
                     raise self._refusal(raw, body)
                 yield body
-            finally:
-                raw.close()
-                raw.release_conn()
 
     def _send(self, data: bytes, watch: Watch, connect: float) -> HTTPResponse:
         request = requests.PreparedRequest()
@@ -196,7 +206,3 @@ def _first_cause(error: BaseException) -> BaseException:
     inner = [*error.args, getattr(error, "reason", None), error.__cause__]
     cause = next((each for each in inner if isinstance(each, BaseException)), None)
     return error if cause is None else _first_cause(cause)
-
-
-def _timed_out(error: BaseException) -> bool:
-    return isinstance(_first_cause(error), TimeoutError)

@@ -14,7 +14,7 @@ from typing import Any
 from urllib3.connection import HTTPConnection
 from urllib3.exceptions import ConnectTimeoutError
 
-from .cancel import Cancel
+from .cancel import Cancel, Cancelled
 
 READ_BYTES = 65536
 MAX_CHUNK_LINE = 4096
@@ -26,17 +26,21 @@ class Watch:
     `patience` is how many more seconds reads may wait; only waiting uses it up.
     """
 
+    response: http.client.HTTPResponse
+
     def __init__(self, cancel: Cancel, patience: float) -> None:
         self.cancel = cancel
         self.patience = patience
         self.before_read: Callable[[], object] | None = None
         self._socket: Any = None
+        self._tls = False
         self._lock = threading.RLock()
 
     def hold(self, sock: Any) -> None:
         """Name the socket to interrupt, or None before it goes back to serve another request."""
         with self._lock:
             self._socket = getattr(sock, "socket", sock)  # TLS within a proxy's TLS is a wrapper.
+            self._tls = isinstance(self._socket, ssl.SSLSocket)
 
     def interrupt(self) -> None:
         with self._lock, suppress(OSError):
@@ -46,19 +50,18 @@ class Watch:
     def receive(self, sock: Any, limit: int) -> bytes:
         if self.before_read is not None:
             self.before_read()
-        self.cancel.check()
         if self.patience <= 0:
             raise TimeoutError
-        sock.settimeout(self.patience)
+        if sock.gettimeout() != self.patience:  # Setting it is a system call.
+            sock.settimeout(self.patience)
         began = monotonic()
         try:
             data = sock.recv(limit)
         finally:
             self.patience -= monotonic() - began
-            self.cancel.check()  # An interrupted read looks like an error or a clean end.
-        if data and isinstance(self._socket, ssl.SSLSocket):
-            return _with_waiting_records(sock, data, limit)
-        return data
+            if self.cancel.cancelled:  # An interrupted read looks like an error or a clean end.
+                raise Cancelled
+        return _with_waiting_records(sock, data, limit) if self._tls and data else data
 
 
 def _with_waiting_records(sock: Any, first: bytes, limit: int) -> bytes:
@@ -115,15 +118,16 @@ class _Response(http.client.HTTPResponse):
     def __init__(self, sock: Any, *args: Any, **kwargs: Any) -> None:
         file: Any = _SocketFile(sock)
         super().__init__(file, *args, **kwargs)
+        current_watch.get().response = self
         self._partial_line = b""
         self._chunk_owes = 0
         self._in_trailer = False
 
-    def read1(self, n: int = -1) -> bytes:
+    def read1(self, n: int = READ_BYTES) -> bytes:
         if not self.chunked:
             return super().read1(n)
-        while not self.isclosed():
-            data = self.fp.read1(n if n > 0 else READ_BYTES)
+        while self.fp is not None:
+            data = self.fp.read1(n)
             if not data or len(self._partial_line) > MAX_CHUNK_LINE:
                 raise http.client.IncompleteRead(b"")
             if body := self._unchunk(self._partial_line + data):
