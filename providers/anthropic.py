@@ -10,7 +10,7 @@ from .answer import Answer
 from .errors import BadResponse, Blame
 from .prices import Usage
 from .prompt import enforceable, joined, json_instruction, json_text
-from .reader import Count, PartialCall, Reader
+from .reader import PartialCall, Reader
 from .types import FinishReason, Message, Params
 from .vendors import ANTHROPIC
 
@@ -25,10 +25,10 @@ _REASONS: dict[str, FinishReason] = {
 
 
 class _Usage(Struct, gc=False):
-    input_tokens: Count = None
-    output_tokens: Count = None
-    cache_read_input_tokens: Count = None
-    cache_creation_input_tokens: Count = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
 
 
 class _Message(Struct, gc=False):
@@ -133,6 +133,8 @@ class MessagesReader(Reader):
             self.answer.think(piece)
         elif piece := delta.partial_json:
             self.answer.progress += 1
+            if block.start.get("input"):  # A gateway sent the input whole, and now in pieces too.
+                block.start["input"], block.body.pieces = {}, []
         if piece:
             block.body.pieces.append(piece)
         elif delta.signature:

@@ -10,7 +10,7 @@ from .answer import Answer
 from .errors import BadResponse, Blame, Unavailable
 from .prices import Usage
 from .prompt import json_text
-from .reader import Count, PartialCall, Reader
+from .reader import PartialCall, Reader
 
 _FAILED = re.compile("error|fail|abort|cancel|time.?out|insufficient|malformed|interrupt")
 _CUT_SHORT = re.compile("length|max_|context")
@@ -25,6 +25,7 @@ class _Function(Struct, gc=False):
 class _Fragment(Struct, gc=False):
     index: int | None = None
     id: str | int | None = None
+    type: str | None = None
     function: _Function | None = None
     extra_content: Any = None
 
@@ -46,25 +47,22 @@ class _Delta(Struct, gc=False):
 
 class _Choice(Struct, gc=False):
     delta: _Delta | None = None
+    message: _Delta | None = None
     finish_reason: str | None = None
     error: Any = None
 
 
-class _WholeChoice(_Choice, gc=False):
-    message: _Delta | None = None
-
-
 class _PromptDetails(Struct, gc=False):
-    cached_tokens: Count = None
-    cache_write_tokens: Count = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(Struct, gc=False):
-    prompt_tokens: Count = None
-    completion_tokens: Count = None
-    total_tokens: Count = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
     prompt_tokens_details: _PromptDetails | None = None
-    prompt_cache_hit_tokens: Count = None
+    prompt_cache_hit_tokens: int | None = None
     cost: Any = None
     is_byok: bool | None = None
 
@@ -83,10 +81,6 @@ class _Chunk(Struct, gc=False):
     message: Any = None
 
 
-class _Whole(_Chunk, gc=False):
-    choices: list[_WholeChoice] | None = None  # pyright: ignore[reportIncompatibleVariableOverride]
-
-
 class ChatReader(Reader):
     decoder = msgspec.json.Decoder(_Chunk)
 
@@ -102,7 +96,7 @@ class ChatReader(Reader):
         if event.usage or event.x_groq or event.error or not event.choices:
             self._beside_choices(event)
         for choice in event.choices or ():
-            if (delta := choice.delta) is not None:
+            if (delta := choice.delta or self._message(choice)) is not None:
                 if delta.reasoning or delta.reasoning_content or delta.reasoning_details:
                     self._reasoning(delta)
                 if content := delta.content:
@@ -118,16 +112,13 @@ class ChatReader(Reader):
                         self._fragment(fragment)
             if choice.error:
                 raise self.blame.reported(choice.error)
-            if choice.finish_reason:
+            if choice.finish_reason and choice.finish_reason != "null":
                 self._finish(choice.finish_reason)
 
     def whole(self, data: str) -> None:
-        body: _Whole = self.decode(data, _Whole)
+        body: _Chunk = self.decode(data, _Chunk)
         for choice in body.choices or ():
-            choice.delta = choice.message
-            if choice.message and isinstance(choice.message.tool_calls, list):
-                for place, call in enumerate(choice.message.tool_calls):
-                    call.index = place
+            choice.delta = None
         self.event(body)
         if not body.choices or body.choices[0].message is None:
             raise self.blame(BadResponse, "sent no answer")
@@ -147,6 +138,15 @@ class ChatReader(Reader):
         if fields or self._signatures:
             return {"fields": fields, "signatures": self._signatures}
         return {}
+
+    def _message(self, choice: _Choice) -> _Delta | None:
+        """A whole message as one delta, unless it only repeats what was streamed."""
+        if choice.message is None or self.answer.progress:
+            return None
+        if isinstance(choice.message.tool_calls, list):
+            for place, call in enumerate(choice.message.tool_calls):
+                call.index = place
+        return choice.message
 
     def _beside_choices(self, chunk: _Chunk) -> None:
         groq = chunk.x_groq or _GroqExtras()
@@ -216,6 +216,8 @@ class ChatReader(Reader):
         return ""
 
     def _fragment(self, fragment: _Fragment) -> None:
+        if fragment.function is None and fragment.type not in (None, "function"):
+            return  # A tool that the vendor runs itself.
         function = fragment.function or _Function()
         name, piece, call_id = function.name or "", function.arguments or "", str(fragment.id or "")
         piece = piece if isinstance(piece, str) else json_text(piece)
@@ -226,7 +228,9 @@ class ChatReader(Reader):
         place = self._places.get(key)
         if place is None and not indexed and not name:
             place = self._places.get(None)
-        if place is None or _starts_another(self.calls[place], call_id, name, piece):
+        if place is not None and _continues_name(self.calls[place], call_id, name):
+            self.calls[place].name += name
+        elif place is None or _starts_another(self.calls[place], call_id, name, piece):
             place = len(self.calls)
             self.calls.append(PartialCall())
         self._places[key] = self._places[None] = place
@@ -239,6 +243,10 @@ class ChatReader(Reader):
         if fragment.extra_content:
             self._signatures[str(place)] = fragment.extra_content
         self.answer.progress += 1
+
+
+def _continues_name(call: PartialCall, call_id: str, name: str) -> bool:
+    return bool(call.id and name) and not (call_id or call.pieces) and name != call.name
 
 
 def _starts_another(call: PartialCall, call_id: str, name: str, piece: str) -> bool:

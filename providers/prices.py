@@ -42,6 +42,12 @@ class Usage(Struct):
     tokens_unlisted: int = 0
     cost_usd: float | None = None
 
+    def __post_init__(self) -> None:
+        for count in ("tokens_in", "tokens_out", "cached"):
+            if (getattr(self, count) or 0) < 0:  # Some servers say -1 for "unknown".
+                setattr(self, count, None)
+        self.cache_written = max(self.cache_written, 0)
+
 
 def cost_usd(usage: Usage, price: Price | None, vendor: str, *models: str) -> float | None:
     """The cost at `price`, else as billed, else at the list price of the first known model."""

@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from time import monotonic
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +16,8 @@ from .prices import Usage
 from .transport import MAX_EVENT_BYTES, MAX_STREAM_BYTES, Body
 from .types import FinishReason, ToolCall
 
-Count = Annotated[int, msgspec.Meta(ge=0)] | None
+# Keep-alives that are always ready when a rest ends must not stop the clock.
+_LONGEST_CHARGED_REST = 0.05
 _ESCAPE = re.compile(
     r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<high>\\ud[89ab]\w\w)|(?P<low>\\ud[c-f]\w\w)", re.I
 )
@@ -111,8 +112,10 @@ class Reader:
         try:
             try:
                 return msgspec.json.decode(data, type=shape)
-            except msgspec.DecodeError:
-                return msgspec.json.decode(_ESCAPE.sub(self._rejoin, data), type=shape)
+            except msgspec.DecodeError:  # Forgive a split character, and 12.0 or "12" for 12.
+                return msgspec.json.decode(
+                    _ESCAPE.sub(self._rejoin, data), type=shape, strict=False
+                )
         except (msgspec.DecodeError, RecursionError) as error:
             if self._out_of_bytes:
                 raise self.blame(StreamCut, "ended its stream inside an event") from None
@@ -164,4 +167,6 @@ class Reader:
                 progress, thinking = answer.progress, self.thinking
                 speaking = deadlines.silence if progress else deadlines.first_token
                 watch.patience = deadlines.thinking if thinking else speaking
+            else:  # The provider had nothing to say all through that rest.
+                watch.patience -= min(watch.rested, _LONGEST_CHARGED_REST)
         self._out_of_bytes = True

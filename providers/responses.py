@@ -10,7 +10,7 @@ from .answer import Answer
 from .errors import BadResponse, Blame
 from .prices import Usage
 from .prompt import json_instruction, json_text, schema_format
-from .reader import Count, PartialCall, Reader
+from .reader import PartialCall, Reader
 from .types import Message, Params
 from .vendors import OPENAI
 
@@ -19,13 +19,13 @@ _ENDINGS = ("completed", "incomplete", "failed")
 
 
 class _InputDetails(Struct, gc=False):
-    cached_tokens: Count = None
-    cache_write_tokens: Count = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(Struct, gc=False):
-    input_tokens: Count = None
-    output_tokens: Count = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
     input_tokens_details: _InputDetails | None = None
 
 
@@ -161,9 +161,12 @@ class ResponsesReader(Reader):
             status = response.status or status
         if response.error or status not in ("completed", "incomplete"):
             raise self.blame.reported(response.error or f"the response is {status}")
+        places = {call.id: index for index, call in self._calls.items() if call.id}
         for index, item in enumerate(response.output or ()):
-            if index not in self._items:
-                self._done(index, item)
+            # The final list may leave items out, so a call is known by its id.
+            place = places.get(str(item.get("call_id")), index)
+            if place not in self._items:
+                self._done(place, item)
         if status == "incomplete" or self._cut_call:
             why = (response.incomplete_details or {}).get("reason")
             self.reason = "content_filter" if why == "content_filter" else "length"

@@ -18,12 +18,14 @@ from .cancel import Cancel, Cancelled
 
 READ_BYTES = 65536
 MAX_CHUNK_LINE = 4096
+MAX_IDLE_SECONDS = 120
 
 
 class Watch:
     """Governs the socket of one request.
 
-    `patience` is how many more seconds reads may wait; only waiting uses it up.
+    `patience` is how many more seconds reads may wait; only waiting uses it up. `rested` is how
+    long the latest `before_read` took.
     """
 
     response: http.client.HTTPResponse
@@ -32,6 +34,7 @@ class Watch:
         self.cancel = cancel
         self.patience = patience
         self.before_read: Callable[[], object] | None = None
+        self.rested = 0.0
         self._socket: Any = None
         self._tls = False
         self._lock = threading.RLock()
@@ -49,7 +52,9 @@ class Watch:
 
     def receive(self, sock: Any, limit: int) -> bytes:
         if self.before_read is not None:
+            began = monotonic()
             self.before_read()
+            self.rested = monotonic() - began
         if self.patience <= 0:
             raise TimeoutError
         if sock.gettimeout() != self.patience:  # Setting it is a system call.
@@ -166,6 +171,12 @@ class Watched(HTTPConnection):
     """Mixed into a pool's connection class, this puts it under the current `Watch`."""
 
     response_class = _Response
+    _last_request = 0.0
+
+    @property
+    def is_connected(self) -> bool:
+        """Gateways drop an idle connection without a word, and a request on it would stall."""
+        return monotonic() - self._last_request < MAX_IDLE_SECONDS and super().is_connected
 
     def connect(self) -> None:
         """Connect on a thread, since nothing can interrupt a name look-up or a handshake."""
@@ -200,7 +211,7 @@ class Watched(HTTPConnection):
     def request(self, *args: Any, **kwargs: Any) -> None:
         if self.sock is None:
             self.connect()
-        watch = current_watch.get()
+        watch, self._last_request = current_watch.get(), monotonic()
         watch.hold(self.sock)
         watch.cancel.check()
         self.timeout = watch.patience  # A long upload is not a slow connect.

@@ -188,6 +188,26 @@ def test_tool_calls_are_told_apart(mock, fragments):
     assert completion.finish_reason == "tool_calls"
 
 
+def test_a_name_in_pieces_beside_a_vendors_own_tool(mock):
+    search = choice(tool_calls=[{"index": 0, "id": "s", "type": "web_search"}])
+    pieces = fragment("", "look", index=1, id="x"), fragment("{}", "_up", index=1)
+    completion, _ = streamed(CHAT.at(mock(sse(search, *pieces, DONE)).url))
+    assert [call.name for call in completion.tool_calls] == ["look_up"]
+
+
+def test_a_call_repeated_in_the_final_response_is_offered_once(mock):
+    call = {"type": "function_call", "call_id": "x", "name": "refund", "arguments": "{}"}
+    done = {"type": "response.output_item.done", "output_index": 1, "item": call}
+    end = {"type": "response.completed", "response": {"output": [call]}}
+    assert len(streamed(RESPONSES.at(mock(sse(done, end)).url))[0].tool_calls) == 1
+
+
+def test_a_whole_message_as_one_event_with_odd_counts(mock):
+    usage = {"prompt_tokens": -1, "completion_tokens": 2.0}
+    got, _ = streamed(CHAT.at(mock(sse(CHAT.wire.whole("Whole.", 2) | {"usage": usage})).url))
+    assert (got.text, got.tokens_in, got.tokens_out) == ("Whole.", None, 2)
+
+
 def test_cut_off_arguments_are_never_offered(mock):
     call = fragment('{"order": 7, "amount": 12', "refund", index=0, id="x")
     provider = CHAT.at(mock(sse(call, choice("tool_calls"), DONE), sse(call, choice("length"))).url)
@@ -255,6 +275,14 @@ def test_keep_alives_do_not_hold_a_stream_open(mock, dialect, beat):
     with pytest.raises(Stalled):
         streamed(dialect.at(server.url, deadlines=Deadlines(silence=0.1)))
     eventually(lambda: server.closed)
+
+
+def test_keep_alives_that_outpace_the_rests_do_not_either(mock):
+    server, rests = mock(endless(CHAT.wire.token("Hi"), b": hi\n\n", 0.001)), []
+    provider = CHAT.at(server.url, deadlines=Deadlines(silence=0.2))
+    with pytest.raises(Stalled):
+        streamed(provider, before_read=lambda: rests.append(time.sleep(0.02)))
+    assert len(rests) < 15
 
 
 def test_an_endless_line_hits_the_limit(mock):

@@ -80,6 +80,14 @@ def test_a_retry_succeeds_on_the_same_connection(mock, quick_backoff):
     assert server.connections == 1
 
 
+def test_a_long_idle_connection_is_replaced(mock, monkeypatch):
+    monkeypatch.setattr("ontoken.providers.wire.MAX_IDLE_SECONDS", 0)
+    server = mock(OK)
+    provider = CHAT.at(server.url)
+    assert [streamed(provider)[0].text for _ in range(2)] == ["Hi"] * 2
+    assert server.connections == 2
+
+
 def test_backoff_grows_with_jitter_and_obeys_the_vendor():
     def pauses(attempt, headers):
         error = RateLimited("slow down")
