@@ -1,0 +1,96 @@
+// A turn on the page while it runs. The server draws it at its end, exactly as for a reload.
+
+import { announce, byId, morph, parse } from "./dom.js";
+import { follow } from "./follow.js";
+import { StreamedMarkdown } from "./markdown.js";
+import { get } from "./server.js";
+import { Steps } from "./steps.js";
+
+export const textOf = (element) => JSON.parse(element.dataset.text);
+
+export function blankTurn(message) {
+  const element = byId("blank-turn").content.firstElementChild.cloneNode(true);
+  element.querySelector(".question").textContent = message;
+  return element;
+}
+
+const drawn = async (element) =>
+  parse(await get(`parts/turns/${element.dataset.turn}`)).firstElementChild;
+
+export const redraw = async (element) => morph(element, await drawn(element));
+
+/** Show a turn live until it ends or pauses. */
+export async function watch(element) {
+  do {
+    const turn = new LiveTurn(element);
+    let ending;
+    try {
+      await follow(turn);
+      ending = await drawn(element);
+    } finally {
+      turn.close();
+    }
+    morph(element, ending);
+  } while (element.dataset.status === "running"); // Another tab has approved a call.
+  const parts = element.querySelectorAll(".answer, .card, .note, .failure p");
+  announce([...parts].map((part) => part.textContent.trim()).join("\n"));
+}
+
+class LiveTurn {
+  #text = "";
+  #answer;
+  #reasoning;
+
+  constructor(element) {
+    this.id = element.dataset.turn;
+    this.lastEvent = Number(element.dataset.lastEvent);
+    this.steps = new Steps(element.querySelector(".steps"));
+    this.#answer = new StreamedMarkdown(element.querySelector(".answer"));
+    this.#reasoning = element.querySelector(".reasoning");
+    this.#write(textOf(element));
+    element.dataset.status = "running";
+    element.ariaBusy = "true";
+  }
+
+  add({ delta, reset, finish_reason, metadata }) {
+    if (reset) return this.#replace(delta, metadata.reasoning ?? "");
+    if (!finish_reason) this.#think(metadata.reasoning);
+    this.#write(delta);
+  }
+
+  catchUp(reply) {
+    // Another worker's saved draft can be older than what the stream has shown.
+    if (reply.last_event_id <= this.lastEvent) return;
+    this.lastEvent = reply.last_event_id;
+    this.#replace(reply.text, reply.reasoning);
+  }
+
+  close() {
+    this.#answer.close();
+    this.steps.close();
+  }
+
+  #write(text) {
+    if (!text) return;
+    this.#text += text;
+    this.#answer.append(text);
+    this.steps.fold();
+  }
+
+  #think(thought) {
+    if (!thought) return;
+    const paragraph = this.#reasoning.lastElementChild;
+    (paragraph.firstChild ?? paragraph.appendChild(new Text())).appendData(thought);
+    this.#reasoning.hidden = false;
+  }
+
+  #replace(text, reasoning) {
+    if (!text.startsWith(this.#text)) {
+      this.#text = "";
+      this.#answer.reset("");
+    }
+    this.#write(text.slice(this.#text.length));
+    this.#reasoning.lastElementChild.textContent = reasoning;
+    this.#reasoning.hidden = !reasoning;
+  }
+}
