@@ -3,24 +3,28 @@
 import asyncio
 import threading
 from collections.abc import Awaitable
+from concurrent.futures import Future
 from typing import TypeVar
 
 from .offload import Offload
 
 T = TypeVar("T")
 
-_loop: asyncio.AbstractEventLoop | None = None
-_lock = threading.Lock()
+_loop: Future[asyncio.AbstractEventLoop] = Future()
+_first = threading.Lock()
+
+
+def _run_loop() -> None:
+    # Under gevent, a loop works only on the thread that made it.
+    _loop.set_result(loop := asyncio.new_event_loop())
+    loop.run_forever()
 
 
 def wait_for(awaitable: Awaitable[T], offload: Offload) -> T:
-    global _loop
-    with _lock:
-        if _loop is None:
-            _loop = offload(asyncio.new_event_loop)
-            threading.Thread(target=offload, args=[_loop.run_forever], daemon=True).start()
+    if _first.acquire(blocking=False):
+        threading.Thread(target=offload, args=[_run_loop], daemon=True).start()
 
     async def result() -> T:
         return await awaitable
 
-    return asyncio.run_coroutine_threadsafe(result(), _loop).result()
+    return asyncio.run_coroutine_threadsafe(result(), _loop.result()).result()

@@ -3,13 +3,13 @@
 import contextvars
 import threading
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
 
 import gevent.event
-import gevent.socket
-from gevent import get_hub, monkey
+from gevent import monkey
 from gevent.threadpool import ThreadPool
+
+from .sharing import share_across_threads
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class RealThreads:
         if not is_patched():
             return work()
         if self._pool is None:
-            _let_sockets_change_threads()
+            share_across_threads()
             self._pool = ThreadPool(self._size)
         outcome: Any = self._pool.apply(contextvars.copy_context().run, (_caught, work))
         result, error = outcome
@@ -49,24 +49,3 @@ def _caught(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
         return work(), None
     except BaseException as error:
         return None, error
-
-
-@cache
-def _let_sockets_change_threads() -> None:
-    """Let tools share an HTTP session or a database pool, as they could on any other server.
-
-    gevent ties a socket to the thread that opened it and has no public way to move it, so a
-    pooled connection would fail on the second thread to draw it.
-    """
-    socket: Any = gevent.socket.socket
-    wait = socket._wait
-
-    def wait_here(self: Any, watcher: Any, *args: Any, **options: Any) -> None:
-        if watcher is not None and self.hub is not (hub := get_hub()):
-            reading = watcher is self._read_event
-            self.hub = hub
-            self._read_event, self._write_event = (hub.loop.io(self.fileno(), n) for n in (1, 2))
-            watcher = self._read_event if reading else self._write_event
-        wait(self, watcher, *args, **options)
-
-    socket._wait = wait_here

@@ -81,3 +81,11 @@ def serving(*arguments, env=(), port=None, command=(ONTOKEN, "serve"), **popen):
     env = os.environ | {"ONTOKEN_DRAIN_SECONDS": "0"} | dict(env)
     with running([*command, "--port", port, *arguments], port, env=env, **popen) as process:
         yield Api(f"http://127.0.0.1:{port}", process=process)
+
+
+def until(stream, text):
+    """Read records up to the one that makes the screen show `text`."""
+    seen = []
+    while screen(seen) != text:
+        seen.append(next(stream))
+    return seen

@@ -1,0 +1,58 @@
+"""Lets code on real threads share sockets and locks, as it could on any other server.
+
+gevent ties each to the first thread that uses it and has no public way to undo that. A pooled
+connection would fail on the second thread to draw it, and a contended lock could wait for ever on
+the loop of a thread that has gone idle.
+"""
+
+import math
+import time
+from functools import cache
+from typing import Any
+
+import gevent.socket
+import gevent.thread
+from gevent import get_hub, monkey
+
+LONGEST_POLL_SECONDS = 0.005
+
+
+@cache
+def share_across_threads() -> None:
+    """Call it on the loop's own thread, before any other thread runs."""
+    _move_sockets(gevent.socket.socket)
+    _poll_shared_locks(gevent.thread.LockType)
+
+
+def _move_sockets(socket: Any) -> None:
+    wait = socket._wait
+
+    def wait_here(self: Any, watcher: Any, *args: Any, **options: Any) -> None:
+        if watcher is not None and self.hub is not (hub := get_hub()):
+            reading = watcher is self._read_event
+            self.hub = hub
+            self._read_event, self._write_event = (hub.loop.io(self.fileno(), n) for n in (1, 2))
+            watcher = self._read_event if reading else self._write_event
+        wait(self, watcher, *args, **options)
+
+    socket._wait = wait_here
+
+
+def _poll_shared_locks(lock: Any) -> None:
+    real_thread: Any = monkey.get_original("_thread", "get_ident")
+    acquire, home = lock.acquire, real_thread()
+
+    def acquire_anywhere(self: Any, blocking: bool = True, timeout: float = -1) -> bool:
+        if real_thread() != home:
+            self.is_shared = True
+        if not (self.is_shared and blocking):
+            return acquire(self, blocking, timeout)
+        deadline = math.inf if timeout in (None, -1) else time.monotonic() + timeout
+        pause = LONGEST_POLL_SECONDS / 64
+        while not acquire(self, False):
+            if time.monotonic() >= deadline:
+                return False
+            gevent.sleep(pause := min(pause * 2, LONGEST_POLL_SECONDS))
+        return True
+
+    lock.is_shared, lock.acquire = False, acquire_anywhere
