@@ -1,7 +1,9 @@
 """Conversations and their turns: the only saved state."""
 
 import itertools
+import re
 import secrets
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import BadInput
@@ -11,6 +13,7 @@ from .database import Database, Transaction
 from .keeper import Keeper
 from .sqlite import SQLite
 from .turns import Repeated, Turns
+from .urls import needs_extra
 
 __all__ = ["Conversation", "Repeated", "Store"]
 
@@ -22,8 +25,15 @@ def _connect(url: str | Path | None, offload: Offload) -> Database:
     if url is None or isinstance(url, Path):
         return SQLite(url, offload)
     scheme, separator, rest = url.partition("://")
-    if not separator:
+    # A mistyped address must not become a file that is named after its password.
+    if not separator and not re.search(r"^(postgres|postgresql|sqlite):|^\w+=|:.*@", url):
         return SQLite(Path(url), offload)
+    if scheme in ("postgresql", "postgres"):
+        if not find_spec("psycopg"):
+            raise needs_extra("Postgres")
+        from .postgres import Postgres
+
+        return Postgres(url)
     if scheme == "sqlite" and rest.startswith("/") and rest[1:] not in ("", ":memory:"):
         return SQLite(Path(rest[1:]), offload)
     raise BadInput("Name the store as sqlite:///PATH or postgresql://HOST/DATABASE.")
@@ -39,6 +49,14 @@ class Store:
         self.conversations = Conversations(self._db)
         self.keeper = Keeper(self.turns)
         self._started = itertools.count(1)
+
+    @property
+    def is_away(self) -> bool:
+        return self._db.is_away
+
+    def stay_alive(self) -> None:
+        """For a server's worker, once any fork is behind it."""
+        self._db.stay_alive()
 
     def make_room(self) -> None:
         """Call before each new turn."""

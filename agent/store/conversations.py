@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ..errors import BadInput, NotFound
 from ..reply import Reply
-from .database import Database
+from .database import Database, storable
 from .turns import searchable, title_of
 
 SELECT = "SELECT id, title, updated_at, owner FROM ontoken_conversations"
@@ -30,7 +30,7 @@ class Conversations:
         self._db = database
 
     def get(self, conversation_id: str) -> Conversation:
-        if found := self._select("WHERE id = ?", [conversation_id]):
+        if found := self._select("WHERE id = ?", [storable(conversation_id)]):
             return found[0]
         raise NotFound("There is no such conversation.")
 
@@ -51,12 +51,11 @@ class Conversations:
     def rename(self, conversation_id: str, title: str) -> None:
         if not (title := title_of(title.strip())):
             raise BadInput("The title is empty.")
-        self._change(
-            "UPDATE ontoken_conversations SET title = ? WHERE id = ?", title, conversation_id
-        )
+        sql = "UPDATE ontoken_conversations SET title = ? WHERE id = ?"
+        self._change(sql, title, storable(conversation_id))
 
     def delete(self, conversation_id: str) -> None:
-        self._change("DELETE FROM ontoken_conversations WHERE id = ?", conversation_id)
+        self._change("DELETE FROM ontoken_conversations WHERE id = ?", storable(conversation_id))
 
     def expire(self, seconds: float) -> None:
         """Delete the conversations that have had no new turn for that long."""

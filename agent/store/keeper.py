@@ -27,7 +27,6 @@ class Keeper:
     def __init__(self, turns: Turns) -> None:
         self.runs: dict[str, Run] = {}
         self._turns = turns
-        self._saved: dict[str, int] = {}
         self._lock = threading.Lock()
         self._watching = False
 
@@ -35,6 +34,11 @@ class Keeper:
         with self._lock:
             if self.runs.get(run.reply.turn_id) is run:  # A resume may have taken its place.
                 del self.runs[run.reply.turn_id]
+
+    def stop(self, turn_id: str) -> None:
+        """Cancel the turn if it runs here."""
+        if run := self.runs.get(turn_id):
+            run.cancel.cancel()
 
     def watch(self) -> None:
         with self._lock:
@@ -46,9 +50,8 @@ class Keeper:
         failing = False
         for tick in itertools.count(1):
             time.sleep(TICK_SECONDS)
-            idle = not self.runs
             try:
-                self._tick(save=tick % TICKS_PER_DRAFT == 0)
+                has_turns = self._tick(save=tick % TICKS_PER_DRAFT == 0)
             except AgentError as error:
                 if not failing:
                     logger.warning("Running turns cannot be saved. %s", error)
@@ -56,16 +59,23 @@ class Keeper:
                 continue
             failing = False
             with self._lock:
-                if idle and not self.runs:
+                if not has_turns and not self.runs:
                     self._watching = False
                     return
 
-    def _tick(self, save: bool) -> None:
-        for turn_id in self._turns.roll_call(self.runs):
-            if run := self.runs.get(turn_id):
+    def _tick(self, save: bool) -> bool:
+        """Returns whether this worker had any turn, held or stored."""
+        was_busy, drafts = bool(self.runs), []
+        turns = self._turns.roll_call(self.runs)
+        for turn_id, stop_requested, saved_id in turns:
+            if not (run := self.runs.get(turn_id)):
+                continue
+            if stop_requested:
                 run.cancel.cancel()
-        if save:
-            drafts = [(id, *run.transcript.snapshot()) for id, run in list(self.runs.items())]
-            if changed := [draft for draft in drafts if self._saved.get(draft[0]) != draft[2]]:
-                self._turns.save_drafts(changed)
-            self._saved = {id: last for id, _, last in drafts}
+            if save:
+                text, last_id = run.transcript.snapshot()
+                if last_id > saved_id:
+                    drafts.append((turn_id, text, last_id))
+        if drafts:
+            self._turns.save_drafts(drafts)
+        return was_busy or bool(turns)

@@ -32,6 +32,12 @@ MIGRATIONS = [
         """CREATE UNIQUE INDEX ontoken_turns_by_request
             ON ontoken_turns (request_key) WHERE request_key IS NOT NULL""",
         "CREATE INDEX ontoken_turns_by_worker ON ontoken_turns (worker) WHERE worker IS NOT NULL",
+        # Postgres's leases. A worker was last `seen` then, and without a break `since`.
+        """CREATE TABLE ontoken_workers (
+            id TEXT PRIMARY KEY,
+            since DOUBLE PRECISION NOT NULL,
+            seen DOUBLE PRECISION NOT NULL
+        )""",
     ],
 ]
 

@@ -13,11 +13,10 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from ..errors import BadInput, Unavailable
 from ..offload import Offload, in_place
-from .database import Transaction
+from .database import LOCK_WAIT_SECONDS, Transaction
 from .schema import migrate
 
 T = TypeVar("T")
-LOCK_WAIT_SECONDS = 15
 
 
 class SQLite:
@@ -27,7 +26,8 @@ class SQLite:
     worker is known at once and a slow one is never taken for dead.
     """
 
-    for_update = ""
+    for_update = if_unlocked = ""
+    is_away = False
 
     def __init__(self, path: Path | None, offload: Offload = in_place) -> None:
         self._path, self._offload = path and path.expanduser().resolve(), offload
@@ -47,6 +47,9 @@ class SQLite:
                 return self._offload(lambda: self._transact(work, write))
         except sqlite3.Error as error:
             raise Unavailable(f"The store is unavailable: {error}.") from error
+
+    def stay_alive(self) -> None:
+        pass
 
     def worker(self, tx: Transaction) -> str:
         if not self._worker:
@@ -79,7 +82,8 @@ class SQLite:
         if not self._path:
             return self._transact(migrate, write=True)
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.touch(0o600)
+        if not self._path.exists():
+            self._path.touch(0o600)
         # Changing the journal mode fails at once, without waiting, if another worker is starting.
         with self._lock_of("starting"):
             try:

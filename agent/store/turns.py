@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from ..errors import Conflict, NotFound
 from ..turn import Turn
-from .database import Database, Transaction
+from .database import Database, Transaction, storable
 
 T = TypeVar("T")
 COLUMNS = "record, draft, last_event_id, worker"
@@ -25,12 +25,20 @@ class Repeated(Exception):
         self.turn_id = turn_id
 
 
+class Standing(NamedTuple):
+    """What the store has of a running turn."""
+
+    turn_id: str
+    stop_requested: int
+    last_event_id: int
+
+
 def searchable(text: str) -> str:
     return " ".join(text.replace("\0", " ").casefold().split())
 
 
 def title_of(text: str) -> str:
-    words = " ".join(text[: 4 * TITLE_LENGTH].replace("\0", " ").split())
+    words = " ".join(storable(text[: 4 * TITLE_LENGTH]).split())
     return words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1] + "…"
 
 
@@ -110,18 +118,32 @@ class Turns:
 
     def save(self, turn: Turn) -> None:
         """Write a turn that this worker runs. Saving a call as running is its claim."""
-        if not self._db.transact(lambda tx: self._write(tx, turn, if_mine=True)):
+
+        def work(tx: Transaction) -> bool:
+            if self._write(tx, turn, if_mine=True):
+                return True
+            # An earlier try may have been committed, and only its answer lost.
+            sql = "SELECT 1 FROM ontoken_turns WHERE id = ? AND record = ?"
+            return bool(tx.execute(sql, (turn.reply.turn_id, _json(turn))).fetchone())
+
+        if not self._db.transact(work):
             raise Conflict("The turn was deleted or given up while it ran.")
 
     def save_drafts(self, drafts: Sequence[tuple[str, str, int]]) -> None:
-        """Keep the text so far, given as turn id, text and the last event that it covers."""
-        self._db.transact(
-            lambda tx: tx.executemany(
+        """Keep the text so far, given as turn id, text and the last event that it covers.
+
+        A turn that someone has locked is passed over.
+        """
+
+        def work(tx: Transaction) -> None:
+            mine = self._take_mine(tx)
+            tx.executemany(
                 "UPDATE ontoken_turns SET draft = ?, last_event_id = ? "
-                "WHERE id = ? AND worker IS NOT NULL AND last_event_id < ?",
-                [(_json(text), last, id, last) for id, text, last in drafts],
+                "WHERE id = ? AND last_event_id < ?",
+                [(_json(text), last, id, last) for id, text, last in drafts if id in mine],
             )
-        )
+
+        self._db.transact(work)
 
     def request_stop(self, turn_id: str) -> None:
         """Stop a paused turn, or flag a running one for its worker."""
@@ -134,25 +156,24 @@ class Turns:
 
         self._db.transact(work)
 
-    def roll_call(self, held: Container[str]) -> list[str]:
-        """Return this worker's turns that are to stop, and fail any that it no longer holds."""
+    def roll_call(self, held: Container[str]) -> list[Standing]:
+        """Return this worker's turns, and fail any that it no longer holds."""
         rows = self._db.transact(
             lambda tx: tx.execute(
-                "SELECT id, stop_requested FROM ontoken_turns WHERE worker = ?",
+                "SELECT id, stop_requested, last_event_id FROM ontoken_turns WHERE worker = ?",
                 (self._db.worker(tx),),
             ).fetchall(),
             write=False,
         )
 
         def let_go(tx: Transaction) -> None:
-            for id in lost:
-                row = self._row(tx, id, self._db.for_update)
-                if row[-1] == self._db.worker(tx) and id not in held:
-                    self._abandon(tx, _read(row))
+            for id in self._take_mine(tx) & lost:
+                if id not in held:
+                    self._abandon(tx, _read(self._row(tx, id)))
 
-        if lost := [id for id, _ in rows if id not in held]:
+        if lost := {id for id, _, _ in rows if id not in held}:
             self._db.transact(let_go)
-        return [id for id, stop_requested in rows if stop_requested]
+        return list(map(Standing._make, rows))
 
     def get(self, turn_id: str) -> Turn:
         def look(tx: Transaction) -> Turn | None:
@@ -177,7 +198,7 @@ class Turns:
             lambda tx: tx.execute(
                 f"SELECT position, {COLUMNS} FROM ontoken_turns "
                 "WHERE conversation_id = ? AND position < ? ORDER BY position DESC LIMIT ?",
-                (conversation_id, below, size),
+                (storable(conversation_id), below, size),
             ).fetchall(),
             write=False,
         )
@@ -186,7 +207,7 @@ class Turns:
         """Lock a conversation, mark it as used and return its owner."""
         rows = tx.execute(
             "UPDATE ontoken_conversations SET updated_at = ? WHERE id = ? RETURNING owner",
-            (time.time(), conversation_id),
+            (time.time(), storable(conversation_id)),
         ).fetchall()
         if not rows:
             raise NotFound("There is no such conversation.")
@@ -230,8 +251,7 @@ class Turns:
         written = tx.execute(
             "UPDATE ontoken_turns SET worker = ?, stop_requested = stop_requested * ?, "
             "last_event_id = ?, draft = NULL, words = ?, record = ? WHERE id = ?"
-            + " AND worker = ?"
-            * if_mine,
+            + (" AND worker = ?" if if_mine else ""),
             (
                 *(me if running else None, int(running), reply.last_event_id),
                 *(searchable(f"{reply.message} {reply.text}"), _json(turn), reply.turn_id),
@@ -242,9 +262,14 @@ class Turns:
 
     def _row(self, tx: Transaction, turn_id: str, lock: str = "") -> Sequence[Any]:
         sql = f"SELECT {COLUMNS} FROM ontoken_turns WHERE id = ?{lock}"
-        if row := tx.execute(sql, (turn_id,)).fetchone():
+        if row := tx.execute(sql, (storable(turn_id),)).fetchone():
             return row
         raise NotFound("There is no such turn.")
+
+    def _take_mine(self, tx: Transaction) -> set[str]:
+        """Lock those of this worker's turns that can be had without waiting."""
+        sql = f"SELECT id FROM ontoken_turns WHERE worker = ?{self._db.if_unlocked}"
+        return {id for (id,) in tx.execute(sql, (self._db.worker(tx),)).fetchall()}
 
     def _is_orphan(self, tx: Transaction, row: Sequence[Any]) -> bool:
         return row[-1] is not None and not self._db.is_alive(tx, row[-1])
