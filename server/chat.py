@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from flask import g, request
@@ -13,9 +14,11 @@ from flask import g, request
 from ..agent import Agent, AgentError, Conversation, Documents, NotFound, Reply
 from ..agent.folders import user_folder
 from ..agent.store import Repeated, Store
+from ..agent.store.urls import needs_extra
 from .guards import is_loopback
 from .identity import Identify, Identities, Identity
 from .log import EventLog, MemoryLog
+from .metrics import Metrics
 from .options import Options
 from .runner import Runner, Start
 from .sse import follow
@@ -45,10 +48,11 @@ class Chat:
         store = Store(url, RealThreads(1))
         self.options = options
         self.agent = agent.replace(store=store, offload=RealThreads(THREADS_FOR_TOOLS))
-        self.log: EventLog = MemoryLog()
-        self.runner = Runner(self.log, options)
+        self.log = self._open_log(options.redis)
+        self.metrics = Metrics()
+        self.runner = Runner(self.log, options, self.metrics)
         self.identities = Identities(secret, options.api_keys, identify)
-        self._expiring = threading.Lock()
+        self._started = threading.Lock()
 
     @property
     def caller(self) -> Identity:
@@ -94,7 +98,8 @@ class Chat:
         return self.runner.stream(partial(self.agent.start_retry, turn_id), self.account).reply
 
     def stop(self, turn_id: str) -> Reply:
-        self.reply(turn_id)
+        if self.reply(turn_id).status == "running":
+            self.log.announce_stop(turn_id)
         return self.agent.stop(turn_id)
 
     def reply(self, turn_id: str) -> Reply:
@@ -124,11 +129,30 @@ class Chat:
         self._check_conversation(conversation_id)
         self.agent.delete(conversation_id)
 
-    def start_expiring(self) -> None:
-        """Called on each request, since a thread started any earlier might not survive a fork."""
-        if self.options.expire_days and self._expiring.acquire(blocking=False):
+    def start(self) -> None:
+        """Begin the background work, once any fork is behind. Later calls do nothing."""
+        if not self._started.acquire(blocking=False):
+            return
+        self.agent.records.stay_alive()
+        self.log.start()
+        if self.options.expire_days:
             seconds = self.options.expire_days * 24 * 3600
             threading.Thread(target=self._expire, args=[seconds], daemon=True).start()
+
+    def shut_down(self, seconds: float) -> None:
+        """Refuse new turns, give running ones that long, and mark the rest as interrupted."""
+        self.runner.drain(seconds)
+        time.sleep(0.2)  # For readers and Redis to be sent the last events.
+        self.metrics.leave()
+
+    def _open_log(self, redis_url: str | None) -> EventLog:
+        if not redis_url:
+            return MemoryLog()
+        if not find_spec("redis"):
+            raise needs_extra("Redis")
+        from .redis_log import RedisLog
+
+        return RedisLog(redis_url, self.agent.records.keeper.stop)
 
     def _expire(self, seconds: float) -> None:
         while True:

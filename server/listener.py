@@ -41,7 +41,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
-        cause = os.strerror(error.errno).lower() if (error.errno or 0) > 0 else "no such host"
+        cause = (
+            os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no such host"
+        )
         raise BadInput(
             f"Cannot listen on {host} port {port} ({cause}): choose another with --host or --port."
         ) from None
@@ -60,15 +62,24 @@ def tune_process() -> None:
     gc.set_threshold(50_000, 20, 20)
 
 
-def serve(chat: Chat, listener: socket.socket) -> None:
+def serve(chat: Chat, listener: socket.socket, is_shared: bool = False) -> None:
     """Until SIGTERM, which lets running turns finish, or Ctrl-C, which does not."""
     errors = logging.getLogger("ontoken")
     server = WSGIServer(listener, app_for(chat), handler_class=_Handler, log=None, error_log=errors)
-    patience = AsyncResult()
+    if is_shared:
+        server.max_accept = 1  # Leave some of a burst to the other workers.
+    patience: Any = AsyncResult()
     gevent.signal_handler(signal.SIGTERM, patience.set, chat.options.drain_seconds)
-    gevent.signal_handler(signal.SIGINT, patience.set, 0)
+
+    def hurry() -> None:
+        patience.set(0)
+        chat.runner.interrupt()
+
+    gevent.signal_handler(signal.SIGINT, hurry)
+    if is_shared:
+        gevent.signal_handler(signal.SIGQUIT, hurry)  # How gunicorn passes Ctrl-C on.
     tune_process()
+    chat.start()
     server.start()
-    chat.runner.drain(patience.get())
-    gevent.sleep(0.2)  # For readers to be sent the last events.
+    chat.shut_down(patience.get())
     server.close()

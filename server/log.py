@@ -18,11 +18,15 @@ EVENTS_PER_BATCH = 2000
 
 
 class Batch(NamedTuple):
-    """SSE records up to number `last_id`. After a `final` batch, the turn has no more."""
+    """SSE records up to number `last_id`.
+
+    After a `closed` batch the run has no more, and after a `final` one the turn has none.
+    """
 
     records: bytes
     last_id: int
     final: bool = False
+    closed: bool = False
 
 
 class Writer(Protocol):
@@ -36,6 +40,17 @@ class Writer(Protocol):
 
 
 class EventLog(Protocol):
+    is_away: bool
+    """Whether other workers' events are out of reach."""
+
+    def start(self) -> None:
+        """Call once, in the process that will serve."""
+        ...
+
+    def announce_stop(self, turn_id: str) -> None:
+        """Tell the turn's worker sooner than the store would, if that can be done."""
+        ...
+
     def open(self, turn_id: str, after: int) -> Writer:
         """Begin a run whose first event has the number `after + 1`."""
         ...
@@ -49,21 +64,31 @@ class EventLog(Protocol):
         ...
 
 
-class _Run:
+class RunLog:
+    """An unbroken stretch of events, from number `after + 1`."""
+
     def __init__(
-        self, after: int, earlier: "_Run | None", closed: Callable[["_Run"], None]
+        self,
+        after: int,
+        earlier: "RunLog | None" = None,
+        closed: Callable[["RunLog"], None] = lambda _: None,
     ) -> None:
         self.after, self.earlier, self._closed = after, earlier, closed
         self.records: list[bytes] = []
-        self._last_id = after
+        self.last_id = after
         self._open, self._final = True, False
         self._waiting: list[Any] = []
 
     def append(self, event: TokenDelta | Event) -> None:
-        self._last_id += 1
-        self.records.append(record(self._last_id, event))
+        self.last_id += 1
+        self.records.append(record(self.last_id, event))
         if self._waiting:
             self._wake()
+
+    def extend(self, records: list[bytes]) -> None:
+        self.last_id += len(records)
+        self.records += records
+        self._wake()
 
     def close(self, final: bool) -> None:
         self._final, self._open = final, False
@@ -72,7 +97,7 @@ class _Run:
 
     def read(self, after: int, seconds: float) -> Batch | None:
         start = after - self.after
-        if self._open and start >= len(self.records):
+        if seconds and self._open and start >= len(self.records):
             signal = new_signal()
             self._waiting.append(signal)
             if self._open and start >= len(self.records) and not signal.wait(seconds):
@@ -82,8 +107,8 @@ class _Run:
         records = self.records[start : start + EVENTS_PER_BATCH]
         if not records and not was_open:
             return None
-        is_all = start + len(records) == len(self.records)
-        return Batch(b"".join(records), after + len(records), final and is_all)
+        closed = not was_open and start + len(records) == len(self.records)
+        return Batch(b"".join(records), after + len(records), final and closed, closed)
 
     def _wake(self) -> None:
         waiting, self._waiting = self._waiting, []
@@ -94,15 +119,23 @@ class _Run:
 class MemoryLog:
     """For one process. Finished runs are dropped by age and by their total size."""
 
+    is_away = False
+
     def __init__(self) -> None:
-        self._latest: dict[str, _Run] = {}
-        self._finished: deque[tuple[float, str, _Run]] = deque()
+        self._latest: dict[str, RunLog] = {}
+        self._finished: deque[tuple[float, str, RunLog]] = deque()
         self._finished_events = 0
         self._lock = threading.Lock()
 
-    def open(self, turn_id: str, after: int) -> Writer:
+    def start(self) -> None:
+        pass
+
+    def announce_stop(self, turn_id: str) -> None:
+        pass
+
+    def open(self, turn_id: str, after: int) -> RunLog:
         with self._lock:
-            run = _Run(after, self._latest.get(turn_id), lambda run: self._retire(turn_id, run))
+            run = RunLog(after, self._latest.get(turn_id), lambda run: self._retire(turn_id, run))
             self._latest[turn_id] = run
         return run
 
@@ -112,7 +145,7 @@ class MemoryLog:
             run = run.earlier
         return run.read(after, seconds) if run else None
 
-    def _retire(self, turn_id: str, run: _Run) -> None:
+    def _retire(self, turn_id: str, run: RunLog) -> None:
         now, finished = time.monotonic(), self._finished
         with self._lock:
             while finished and (

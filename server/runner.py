@@ -1,5 +1,6 @@
 """Admits turns, and runs each apart from the request that started it."""
 
+import logging
 import threading
 import time
 from collections import Counter
@@ -7,22 +8,26 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..agent import Interrupted, Reply, TooManyTurns, Unavailable
-from ..agent.events import Event, NodeStarted
+from ..agent.events import Event, InteractionLogged, NodeStarted
 from ..agent.run import Run
+from ..providers import TokenDelta
 from .log import EventLog, Writer
+from .metrics import Metrics, Usage
 from .options import Options
 from .pacing import Pacer
 
 Start = Callable[[], Run]
 
+logger = logging.getLogger("ontoken.turns")
+
 
 class Runner:
     """`account` is whom a turn counts against, or None if only the overall limit applies."""
 
-    def __init__(self, log: EventLog, options: Options) -> None:
+    def __init__(self, log: EventLog, options: Options, metrics: Metrics) -> None:
         self.draining = False
-        self._log, self._options = log, options
-        self._runs: set[Run] = set()
+        self._log, self._options, self._metrics = log, options, metrics
+        self._runs: dict[Run, Usage] = {}
         self._admitted = 0
         self._by_account: Counter[str | None] = Counter()
         self._lock = threading.Lock()
@@ -48,21 +53,34 @@ class Runner:
         """Refuse new turns, give running ones that long, and mark the rest as interrupted."""
         self.draining = True
         self._wait_until_idle(seconds)
+        self.interrupt()
+        self._wait_until_idle(2)
+
+    def interrupt(self) -> None:
         for run in list(self._runs):
             run.abort(Interrupted())
-        self._wait_until_idle(2)
 
     def _stream(self, run: Run, account: str | None, writer: Writer) -> None:
         pacer = Pacer(writer.append, lambda: self._admitted)
+        moments: list[float] = []
+
+        def on_token(delta: TokenDelta) -> None:
+            moments.append(delta.latency_ms)
+            pacer.on_token(delta)
 
         def on_event(event: Event) -> None:
             if isinstance(event, NodeStarted):
                 pacer.new_answer()
+            elif isinstance(event, InteractionLogged):
+                del moments[-1:]  # The terminal delta.
+            if len(moments) > 1:
+                self._metrics.tokens_came(moments)
+            moments.clear()
             writer.append(event)
 
         try:
             with suppress(Exception):  # Readers have had the `error` event.
-                run.execute(pacer.on_token, on_event, pacer.before_read)
+                run.execute(on_token, on_event, pacer.before_read)
         finally:
             writer.close(final=run.reply.status != "paused")
             self._leave(run, account)
@@ -84,12 +102,14 @@ class Runner:
         except BaseException:
             self._leave(None, account)
             raise
-        self._runs.add(run)
+        self._runs[run] = self._metrics.run_began(run.reply)
         return run
 
     def _leave(self, run: Run | None, account: str | None) -> None:
+        if run:
+            self._metrics.run_ended(run.reply, self._runs.pop(run))
+            _log_outcome(run.reply)
         with self._lock:
-            self._runs.discard(run)
             self._admitted -= 1
             self._by_account[account] -= 1
             if not self._by_account[account]:
@@ -99,3 +119,12 @@ class Runner:
         deadline = time.monotonic() + seconds
         while self._admitted and time.monotonic() < deadline:
             time.sleep(0.02)
+
+
+def _log_outcome(reply: Reply) -> None:
+    """An error's message is left out, since a provider's may quote the conversation."""
+    if reply.error:
+        logger.warning("Turn %s failed: %s", reply.turn_id, reply.error.code)
+    else:
+        facts = (reply.status, reply.latency_ms, reply.tokens_in, reply.tokens_out)
+        logger.info("Turn %s %s in %.0f ms, tokens in %s, out %s", reply.turn_id, *facts)

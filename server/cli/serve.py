@@ -1,5 +1,7 @@
 """`ontoken serve`."""
 
+import logging
+import os
 from typing import Any
 
 import click
@@ -14,10 +16,27 @@ from .agents import agent_option, docs_option, load_agent, model_option, option,
 @option("--host", default="127.0.0.1", show_default=True)
 @option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 @option("--store", metavar="URL", help="sqlite:///PATH or postgresql://…")
+@option("--redis", metavar="URL", help="Share events and Stop with other workers and servers.")
+@option(
+    "--workers", type=click.IntRange(1, 256), default=1, help="Processes. Several need --redis."
+)
 @option("--public", is_flag=True, default=None, help="Let anyone who can reach it in, with no key.")
 @option("--expire-days", type=float, help="Delete conversations that have been idle this long.")
+@option(
+    "--log-level",
+    type=click.Choice(["info", "warning", "error"], case_sensitive=False),
+    default="info",
+    help="At info, the default, each turn gets a line.",
+)
 def serve(
-    model: str | None, docs: str | None, source: str | None, host: str, port: int, **given: Any
+    model: str | None,
+    docs: str | None,
+    source: str | None,
+    host: str,
+    port: int,
+    workers: int,
+    log_level: str,
+    **given: Any,
 ) -> None:
     """Serve the chat page and the API. With no agent named, serve the demo."""
     from gevent import monkey
@@ -29,6 +48,7 @@ def serve(
     from .. import listener
     from ..chat import Chat
     from ..guards import is_loopback
+    from ..hosted import check_workers
     from ..options import Options
 
     options = Options.of(**given)
@@ -37,8 +57,24 @@ def serve(
             f"On {host or 'every address'}, others could use this server: "
             "set ONTOKEN_API_KEYS, or pass --public if that is what you want."
         )
-    chat = Chat(load_agent(model, docs, source), options, None, origin_of(model, docs, source))
-    with listener.listen(host, port) as socket:
+    check_workers(workers, options)
+    logging.getLogger("ontoken").setLevel(log_level.upper())
+
+    def make_chat() -> Chat:
+        return Chat(load_agent(model, docs, source), options, None, origin_of(model, docs, source))
+
+    def listen_as(name: str) -> Any:
+        socket = listener.listen(host, port)
         address = f"[{host}]" if ":" in host else host
-        click.echo(f"Serving {chat.agent.name} at http://{address}:{socket.getsockname()[1]}")
-        listener.serve(chat, socket)
+        click.echo(f"Serving {name} at http://{address}:{socket.getsockname()[1]}")
+        return socket
+
+    if workers == 1:
+        chat = make_chat()
+        listener.serve(chat, listen_as(chat.agent.name))
+    elif hasattr(os, "fork"):
+        from ..workers import rehearse, serve_workers
+
+        serve_workers(make_chat, listen_as(rehearse(make_chat)), workers, options)
+    else:
+        raise BadInput("--workers needs Linux or macOS: here, start several servers instead.")
