@@ -1,4 +1,4 @@
-"""Against a server written elsewhere: llama.cpp's. Its model is tiny, so the words are not judged."""
+"""Against a server written elsewhere, llama.cpp. Its model is tiny: the words are not judged."""
 
 import subprocess
 import sys
