@@ -73,6 +73,7 @@ class Client:
     ) -> Reply:
         """Go on with a paused turn. Calls left undecided pause it again."""
         paused, turn = self.reply(turn_id), Following(self._server, on_token, on_event)
+        decisions = dict(decisions or {})  # A mistake here must not stop the turn.
         with self._stopping(turn, lambda: paused):
             return self._resume(turn, paused, decisions)
 
@@ -125,7 +126,7 @@ class Client:
 
         turn.turn_id, turn.after = paused.turn_id, paused.last_event_id
         path = _path("turn", paused.turn_id, "/resume")
-        self._server.call("POST", path, Reply, {"decisions": dict(decisions)}, moved_on)
+        self._server.call("POST", path, Reply, {"decisions": decisions}, moved_on)
         return turn.to_end()
 
     @contextmanager

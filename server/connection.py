@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 from requests.auth import AuthBase
 from urllib3.exceptions import HTTPError, MaxRetryError
 
-from ..agent import AgentError, BadInput, Reply, Unavailable
+from ..agent import AgentError, BadInput, Conflict, NotFound, Reply, Unavailable
 from ..agent.errors import error_of
 from ..agent.reply import Failure
 from ..providers.transport import _first_cause
@@ -112,7 +112,8 @@ class Connection:
             try:
                 return self.call_once(method, path, shape, body)
             except AgentError as error:
-                if patience.retrying and not error.retryable and (answer := already_done()):
+                may_be_done = patience.retrying and isinstance(error, Conflict | NotFound)
+                if may_be_done and (answer := already_done()):
                     return answer
                 patience.wait(error)
 

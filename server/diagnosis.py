@@ -20,7 +20,6 @@ UNCOMPRESS = (
 UNBUFFER = {
     "nginx": "Set `proxy_buffering off;` for this location, or take X-Accel-Buffering out of "
     "proxy_ignore_headers. With one nginx behind another, set it in both.",
-    "apache": "Add `flushpackets=on` to ProxyPass.",
     "caddy": "Set `flush_interval -1` in reverse_proxy, and remove response_buffers.",
     "cloudflare": "Turn off response body buffering for this path, and check the origin's proxy.",
 }

@@ -84,9 +84,13 @@ class Following:
             for record in server.events(response, patience.restore):
                 self.after = int(record.id or self.after)
                 if kind := KINDS.get(record.event):
-                    holds_reply = kind is Paused or kind is TurnCompleted
-                    data: Any = server.decode(record.data, Reply if holds_reply else kind)
-                    if isinstance(data, GraphTopology):
-                        self.turn_id = data.turn_id
-                    yield kind(data) if holds_reply else data
+                    yield self._decode(kind, record.data)
         raise Dropped(f"The stream from {server.host} ended before the answer did.")
+
+    def _decode(self, kind: Any, data: str) -> TokenDelta | Event:
+        if kind is Paused or kind is TurnCompleted:
+            return kind(self._server.decode(data, Reply))
+        event = self._server.decode(data, kind)
+        if isinstance(event, GraphTopology):
+            self.turn_id = event.turn_id
+        return event

@@ -8,8 +8,8 @@ from typing import Any
 
 from flask import Blueprint, Response, request
 
-from ..agent import NotFound, Reply
-from ..agent.errors import error_of
+from ..agent import Interrupted, NotFound, Reply
+from ..agent.errors import error_of, failure_of
 from ..agent.events import Error, Event, NodeStarted, TurnCompleted
 from ..agent.reply import Failure
 from ..agent.run import Run
@@ -107,7 +107,7 @@ class _Chunks:
                 self._ready.put(event)
 
     def close(self, final: bool) -> None:
-        self._ready.put(None)
+        self._ready.put(failure_of(Interrupted()))  # Read only if the run had no other ending.
 
     def opened(self, heartbeat: float) -> Iterator[bytes]:
         """Waits for the first word, so that a failure before it can have an HTTP status."""
@@ -154,6 +154,7 @@ class _Chunks:
         if self._with_usage:
             last += self._chunk({"choices": []} | _usage(reply))
         self._ready.put(last + b"data: [DONE]\n\n")
+        self._ready.put(None)
 
     def _chunk(self, fields: dict[str, Any]) -> bytes:
         return b"data: %b\n\n" % to_json(self._head | fields)
