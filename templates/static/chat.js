@@ -4,9 +4,12 @@ import * as composer from "./composer.js";
 import { copyFrom } from "./copy.js";
 import { announce, byId } from "./dom.js";
 import { toLatest } from "./scroll.js";
-import { Refusal, address, get, post } from "./server.js";
+import { Refusal, address, get, post, sleep } from "./server.js";
 import { refreshList } from "./sidebar.js";
-import { blankTurn, redraw, watch } from "./turn.js";
+import { blankTurn, mark, redraw, watch } from "./turn.js";
+
+// An answer's last word is on screen a moment before its turn ends.
+const ENDING_MS = 1000;
 
 const page = document.body.dataset;
 const thread = byId("thread");
@@ -67,14 +70,15 @@ async function retry(old) {
 async function decide(card, button) {
   const element = card.closest(".turn");
   const decisions = { [button.name]: button.value === "approve" };
+  mark(element, "running");
   try {
     await post(`api/turns/${element.dataset.turn}/resume`, { decisions });
     card.remove();
   } catch (error) {
-    // It may have been decided in another tab, so show how it stands.
+    mark(element, "paused");
     if (!(error instanceof Refusal)) throw error;
     complain(error);
-    await redraw(element);
+    await redraw(element); // It may have been decided in another tab.
   }
   return element;
 }
@@ -96,6 +100,15 @@ async function run(start) {
   }
 }
 
+async function send() {
+  const deadline = performance.now() + ENDING_MS;
+  while (composer.draft().trim()) {
+    if (!current) return run(sendDraft);
+    if (performance.now() > deadline) return announce("Wait for this answer, or stop it first.");
+    await sleep(20);
+  }
+}
+
 async function stop() {
   const element = await current?.catch(() => null);
   if (element) await post(`api/turns/${element.dataset.turn}/stop`).catch(complain);
@@ -108,7 +121,7 @@ async function complain(error) {
 }
 
 const actions = {
-  send: () => composer.draft().trim() && run(sendDraft),
+  send,
   suggest: (form, button) => run(() => begin(button.value)),
   retry: (form) => run(() => retry(form.closest(".turn"))),
   decide: (form, button) => run(() => decide(form, button)),
@@ -123,7 +136,9 @@ document.addEventListener("submit", (event) => {
   if (matchMedia("(hover: hover)").matches) composer.focus();
   action(event.target, event.submitter);
 });
-thread.addEventListener("click", (event) => {
+document.addEventListener("click", (event) => {
+  // A double click's second half would land on what came next: Stop, or another Approve.
+  if (event.detail > 1 && event.target.closest("button")?.form) event.preventDefault();
   const button = event.target.closest("[data-copy]");
   if (button) copyFrom(button);
 });

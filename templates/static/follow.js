@@ -20,11 +20,9 @@ tabs.onmessage = ({ data }) => {
   newerStreams[data.streaming ? "add" : "delete"](data.tab);
   if (!mayStream()) letGo();
 };
-document.addEventListener("visibilitychange", () => {
-  newerStreams.clear();
-  if (!mayStream()) letGo();
-});
-addEventListener("focus", () => newerStreams.clear());
+document.addEventListener("visibilitychange", () => document.hidden && letGo());
+// The tab that the reader turns to takes a stream back.
+addEventListener("focus", () => mayStream() || newerStreams.clear());
 addEventListener("offline", () => letGo());
 addEventListener("pagehide", () => letGo());
 

@@ -3,6 +3,7 @@
 const TICK_MS = 100;
 
 const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
+const duration = (ms) => (ms < 1000 ? `${Math.ceil(ms)} ms` : seconds(ms));
 const keyOf = (step) => step.call_id ?? step.node;
 
 export class Steps {
@@ -32,7 +33,7 @@ export class Steps {
     const { item } = this.#running.get(keyOf(step));
     this.#running.delete(keyOf(step));
     item.className = "";
-    item.lastChild.textContent = seconds(step.elapsed_ms);
+    item.lastChild.textContent = duration(step.elapsed_ms);
     if (this.#running.size) this.#headline();
   }
 

@@ -14,6 +14,11 @@ export function blankTurn(message) {
   return element;
 }
 
+export function mark(element, status) {
+  element.dataset.status = status;
+  element.ariaBusy = status === "running";
+}
+
 const drawn = async (element) =>
   parse(await get(`parts/turns/${element.dataset.turn}`)).firstElementChild;
 
@@ -27,6 +32,9 @@ export async function watch(element) {
     try {
       await follow(turn);
       ending = await drawn(element);
+    } catch (error) {
+      mark(element, "lost");
+      throw error;
     } finally {
       turn.close();
     }
@@ -48,8 +56,7 @@ class LiveTurn {
     this.#answer = new StreamedMarkdown(element.querySelector(".answer"));
     this.#reasoning = element.querySelector(".reasoning");
     this.#write(textOf(element));
-    element.dataset.status = "running";
-    element.ariaBusy = "true";
+    mark(element, "running");
   }
 
   add({ delta, reset, finish_reason, metadata }) {
