@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pydantic
 from msgspec.structs import replace
 
-from ..providers import Cancelled, Completion, ContextOverflow, Message, TokenDelta
+from ..providers import Cancelled, Completion, ContextOverflow, Message, ProviderError, TokenDelta
 from . import prompt
 from .errors import TurnFailed
 from .events import CostUpdated
@@ -79,11 +79,13 @@ class Voice:
 def generate(run: "Run") -> None:
     try:
         completion, voice, fit = _call_within_window(run)
-    except BaseException:
+    except BaseException as error:
         run.reply.metadata["usage_incomplete"] = True
+        if isinstance(error, ProviderError):
+            _add_usage(run.reply, error.tokens_in, error.tokens_out, error.cost_usd)
         raise
     reply = run.reply
-    _account(reply, completion, run)
+    _account(run, completion)
     run.cancel.check()
     voice.finish(completion)
     run.transcript.tell(CostUpdated(reply.tokens_in, reply.tokens_out, reply.cost_usd))
@@ -131,22 +133,25 @@ def _call_within_window(run: "Run") -> tuple[Completion, Voice, tuple[int, int]]
     return *call(tighter), fit
 
 
-def _account(reply: Reply, completion: Completion, run: "Run") -> None:
-    def plus(total: Any, part: Any) -> Any:
-        return total if part is None else part + (total or 0)
+def _plus(total: Any, part: Any) -> Any:
+    return total if part is None else part + (total or 0)
 
-    facts = completion.metadata
-    reply.model = completion.model
-    reply.tokens_in = plus(reply.tokens_in, completion.tokens_in)
-    reply.tokens_out = plus(reply.tokens_out, completion.tokens_out)
-    reply.cost_usd = plus(reply.cost_usd, facts.get("cost_usd"))
+
+def _add_usage(reply: Reply, tokens_in: Any, tokens_out: Any, cost_usd: Any) -> None:
+    reply.tokens_in = _plus(reply.tokens_in, tokens_in)
+    reply.tokens_out = _plus(reply.tokens_out, tokens_out)
+    reply.cost_usd = _plus(reply.cost_usd, cost_usd)
+
+
+def _account(run: "Run", completion: Completion) -> None:
+    facts, totals = completion.metadata, run.reply.metadata
+    _add_usage(run.reply, completion.tokens_in, completion.tokens_out, facts.get("cost_usd"))
     if facts.get("cached_tokens"):
-        cached = plus(reply.metadata.get("cached_tokens"), facts["cached_tokens"])
-        reply.metadata["cached_tokens"] = cached
-    if facts.get("usage_incomplete"):
-        reply.metadata["usage_incomplete"] = True
+        totals["cached_tokens"] = _plus(totals.get("cached_tokens"), facts["cached_tokens"])
     if abandoned := facts.get("abandoned"):
-        reply.metadata.setdefault("abandoned", []).extend(scrubbed(abandoned, run.agent.scrub))
+        totals.setdefault("abandoned", []).extend(scrubbed(abandoned, run.agent.scrub))
+        if any(attempt.get("tokens_out") is None for attempt in abandoned):
+            totals["usage_incomplete"] = True
 
 
 def _plan_round(run: "Run", completion: Completion, fit: tuple[int, int]) -> None:
