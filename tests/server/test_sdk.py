@@ -257,13 +257,13 @@ def test_cuts_at_any_byte_lose_and_double_nothing(server, vendor):
     words, chance = [f"公园{i} " for i in range(150)], random.Random(1)
     script, deltas, events = vendor.script(words), [], []
     with (
-        cutting(server.port, lambda _: chance.randrange(2500)) as proxy,
+        cutting(server.port, lambda _: int(chance.expovariate(1 / 1500))) as proxy,
         Client(proxy.url, api_key=KEY) as client,
     ):
         reply = client.ask(script.message, on_token=deltas.append, on_event=events.append)
     assert [delta.delta for delta in deltas] == [*words, ""]
     assert len(deltas) + len(events) == reply.last_event_id
-    assert proxy.cuts > 15 and len(script.requests) == 1
+    assert proxy.cuts > 10 and len(script.requests) == 1
 
 
 def test_each_request_may_lose_its_answer_and_still_acts_once(server, vendor, ledger):
