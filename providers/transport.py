@@ -100,7 +100,7 @@ class Body:
             return self._read(READ_BYTES)
         except (OSError, HTTPError, HTTPException) as error:
             self.watch.cancel.check()
-            if isinstance(_first_cause(error), TimeoutError):
+            if isinstance(first_cause(error), TimeoutError):
                 raise self._blame(Stalled, "went silent past its deadline") from None
             raise self._blame(StreamCut, "dropped the connection in mid-answer") from None
 
@@ -164,7 +164,7 @@ class Transport:
             watch.cancel.check()
             if watch.patience <= 0.01:
                 raise self._blame(Stalled, "did not answer before its deadline") from None
-            cause = _first_cause(error)
+            cause = first_cause(error)
             failure = self._blame(Unreachable, f"could not be reached at {self._host}: {cause}")
             if not isinstance(cause, ssl.SSLCertVerificationError):
                 failure.retry_after = 0.0
@@ -201,8 +201,8 @@ class Transport:
         return error
 
 
-def _first_cause(error: BaseException) -> BaseException:
+def first_cause(error: BaseException) -> BaseException:
     """The system's own error, from under the layers that requests and urllib3 wrap it in."""
     inner = [*error.args, getattr(error, "reason", None), error.__cause__]
     cause = next((each for each in inner if isinstance(each, BaseException)), None)
-    return error if cause is None else _first_cause(cause)
+    return error if cause is None else first_cause(cause)

@@ -17,7 +17,7 @@ from urllib3.exceptions import HTTPError, MaxRetryError
 from ..agent import AgentError, BadInput, Conflict, NotFound, Reply, Unavailable
 from ..agent.errors import error_of
 from ..agent.reply import Failure
-from ..providers.transport import _first_cause
+from ..providers.transport import first_cause
 
 T = TypeVar("T")
 EVENT_STREAM = "text/event-stream"
@@ -160,7 +160,7 @@ class Connection:
         try:
             yield
         except (requests.RequestException, HTTPError) as error:
-            cause = _first_cause(error)
+            cause = first_cause(error)
             if any(isinstance(each, MaxRetryError) for each in error.args):
                 raise Unsent(f"Cannot reach the server at {self.host}: {cause}.") from None
             raise Dropped(f"Lost the connection to {self.host}: {cause}.") from None
