@@ -15,6 +15,7 @@ from .errors import (
     Unauthorized,
     Unavailable,
 )
+from .eval import evaluate
 from .events import Event
 from .nodes import Node, State
 from .printing import print_tokens
@@ -50,6 +51,7 @@ __all__ = [
     "TurnFailed",
     "Unauthorized",
     "Unavailable",
+    "evaluate",
     "print_tokens",
     "tool",
 ]

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from .run import Run
 
 Action = Callable[["Run"], None]
+Route = Callable[["Run"], str]
+END = "__end__"
 
 
 class _Channels(TypedDict):
@@ -20,31 +22,45 @@ class _Channels(TypedDict):
     run: Any
 
 
-def _narrated(name: str, label: str, action: Action) -> Callable[[_Channels], None]:
-    def node(state: _Channels) -> None:
-        run: Run = state["run"]
+def _narrated(name: str, label: str, action: Action) -> Action:
+    def narrated(run: "Run") -> None:
         run.cancel.check()
         completed = run.narrate(name, label)
         action(run)
         completed()
 
-    return node
+    return narrated
 
 
-def _tools(state: _Channels) -> None:
-    recall(state["run"])  # A resumed turn enters here.
-    run_tools(state["run"])
+def _tools(run: "Run") -> None:
+    recall(run)  # A resumed turn enters here.
+    run_tools(run)
 
 
-def _is_waiting(run: "Run") -> bool:
-    rounds = run.turn.rounds
-    return bool(rounds) and any(use.call.status == "pending" for use in rounds[-1].uses)
+def _compile(entry: str, actions: dict[str, Action], onward: dict[str, str | Route]) -> Any:
+    # LangGraph is slow to import, and a client needs none of it.
+    from langgraph.graph import START, StateGraph
+    from langgraph.types import Command
+
+    builder = StateGraph(_Channels).add_edge(START, entry)
+
+    def add(name: str, action: Action, route: str | Route) -> None:
+        def node(state: _Channels) -> Any:
+            action(state["run"])
+            # A Command costs less than a conditional edge.
+            return Command(goto=route(state["run"])) if callable(route) else None
+
+        builder.add_node(name, node)
+        if not callable(route):
+            builder.add_edge(name, route)
+
+    for name, action in actions.items():
+        add(name, action, onward[name])
+    return builder.compile(checkpointer=False)
 
 
 class Graph:
     def __init__(self, before: Sequence[Node], after: Sequence[Node], has_documents: bool) -> None:
-        from langgraph.graph import END, StateGraph  # Slow to import, and a client needs none.
-
         finding = "Searching the documents" if has_documents else "Reading the question"
         steps: list[tuple[str, str, Action]] = [
             *[(node.name, node.label, node) for node in before],
@@ -59,27 +75,16 @@ class Graph:
             raise ValueError(f"Nodes need distinct names, but they are: {', '.join(self.nodes)}.")
         self.edges = [*pairwise(names), ("generate", "tools"), ("tools", "generate")]
 
-        builder = StateGraph(_Channels)
-        for name, label, action in steps:
-            builder.add_node(name, _narrated(name, label, action))  # pyright: ignore[reportArgumentType]
-        builder.add_node("tools", _tools)
-
-        def fork(source: str, test: Callable[["Run"], object], yes: str, no: str) -> None:
-            builder.add_conditional_edges(
-                source, lambda state: yes if test(state["run"]) else no, [yes, no]
-            )
-
-        fork("__start__", _is_waiting, "tools", names[0])
-        for name, following in pairwise([*names, END]):
-            if name == "generate":
-                fork(name, _is_waiting, "tools", following)
-            elif names.index(name) < len(before):
-                fork(name, lambda run: run.answered, END, following)
-            else:
-                builder.add_edge(name, following)
-        fork("tools", _is_waiting, END, "generate")
-        self._compiled = builder.compile(checkpointer=False)
+        actions = {step[0]: _narrated(*step) for step in steps} | {"tools": _tools}
+        onward: dict[str, str | Route] = dict(pairwise([*names, END]))
+        for name, following in pairwise(names[: len(before) + 1]):
+            onward[name] = lambda run, following=following: END if run.answered else following
+        onward["generate"] = lambda run: "tools" if run.turn.has_pending_calls else "verify"
+        onward["tools"] = lambda run: END if run.turn.has_pending_calls else "generate"
+        self._asking = _compile(names[0], actions, onward)
+        self._resuming = _compile("tools", actions, onward)
 
     def walk(self, run: "Run") -> None:
+        graph = self._resuming if run.turn.has_pending_calls else self._asking
         steps = len(self.nodes) + 2 * run.agent.max_rounds + 2
-        self._compiled.invoke({"run": run}, {"recursion_limit": steps})
+        graph.invoke({"run": run}, {"recursion_limit": steps})

@@ -117,9 +117,8 @@ class Run:
             if self.decisions or reply.text:
                 self.transcript.reset(reply.text, reply.reasoning, reply.model)
             self.agent.graph.walk(self)
-            waiting = any(use.call.status == "pending" for use in self.turn.uses)
-            status = "paused" if waiting else "completed"
-            if waiting:
+            status = "paused" if self.turn.has_pending_calls else "completed"
+            if status == "paused":
                 self.cancel.check()
         except Cancelled:
             status, failed = "stopped", self._abort

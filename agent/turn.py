@@ -69,6 +69,10 @@ class Turn(Struct, omit_defaults=True):
         return [use for round in self.rounds for use in round.uses]
 
     @property
+    def has_pending_calls(self) -> bool:
+        return any(use.call.status == "pending" for use in self.uses)
+
+    @property
     def sources(self) -> list[Source]:
         return self.passages + [use.as_source() for use in self.uses if use.number]
 
