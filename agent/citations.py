@@ -14,7 +14,7 @@ from .support import Statement, Text, find_evidence, quote, supports
 
 _LONGEST_CLAIM = 2000
 _NOT_CLAIMED = re.compile(
-    r"^\W*\d{1,2}[.)]\s|(?<=\])\([^()\s]*\)"
+    r"^\W*\d{1,2}[.)]\s|(?<=\])\((?!\d+\))[^()\s]*\)"
 )  # a list's number, a link's address
 
 
@@ -28,7 +28,7 @@ def check_citations(text: str, sources: Sequence[Source]) -> list[Citation]:
     citations = []
     for claim, group in _claims(text, markers):
         judged = verdicts(claim, frozenset(n for m in group for n in m.numbers if n in texts))
-        for marker, number in ((marker, n) for marker in group for n in marker.numbers):
+        for marker, number in ((m, n) for m in group for n in m.numbers):
             citation = Citation(number, "", "", "unknown_source", "", marker.start, marker.end)
             if number in texts:
                 source = texts[number].source

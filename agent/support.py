@@ -19,6 +19,7 @@ _ATTRIBUTION = frozenset(
 )
 _DENIAL = re.compile(r"(?i)(?:\b(?:not(?! only)|never|cannot|no(?= ))|n['’]t)\b((?: \w+){1,3})")
 _NEGATIVE = re.compile(r"(?i)\b(?:not?|never|cannot|none|nor|without|except|un\w+|non\w*)\b|n['’]t")
+_CLAUSE = re.compile(r"[;,()。、]")
 _JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.)*+"|,')
 
 
@@ -27,11 +28,22 @@ class Statement:
 
     def __init__(self, text: str, plain: str | None = None) -> None:
         self.text = text
-        self.values, rest = split_values(text if plain is None else plain)
-        self.offers = {reading for value in self.values for reading in value.offers}
-        self.claimed = list(dict.fromkeys(value for value in self.values if value.means))
-        # Five letters join a word's forms in any language. Single ideographs match by chance.
-        self.words = {w[:5] for w in keywords(rest) if len(w) > 1 and w not in _ATTRIBUTION}
+        pieces = split_values(text if plain is None else plain)
+        between = [piece for piece in pieces if isinstance(piece, str)]
+        values = [piece for piece in pieces if isinstance(piece, Value)]
+        self.words = set(_words(" ; ".join(between)))
+        self.offers = {reading for value in values for reading in value.offers}
+        self.claimed = [value for value in values if value.means]
+        self._around = list(zip(between, values, between[1:], strict=False))
+
+    @cached_property
+    def neighbours(self) -> list[tuple[Value, set[str]]]:
+        """Each value with the words next to it in its clause, which say what it counts."""
+        return [
+            (value, {*_words(_CLAUSE.split(left)[-1])[-2:], *_words(_CLAUSE.split(right)[0])[:2]})
+            for left, value, right in self._around
+            if value.means
+        ]
 
     def __bool__(self) -> bool:
         return bool(self.words or self.claimed)
@@ -51,6 +63,7 @@ class Text:
         place = re.sub(r"\b(?:page|row) \d+$", "", source.location)
         self.heading = Statement(re.sub(r"[_/]|\.\w+$", " ", source.source) + f"; {place}")
         self.sentences = _records(source.text) or list(map(Statement, sentences(source.text)))
+        self.words = {word for sentence in self.sentences for word in sentence.words}
         self.offers = self.heading.offers.union(*(sentence.offers for sentence in self.sentences))
 
 
@@ -70,9 +83,10 @@ def find_evidence(claim: Statement, texts: Sequence[Text]) -> Evidence:
     chosen: list[Statement] = []
     missing = set(claim.words)
 
-    def gain(sentence: Statement) -> tuple[int, int]:
+    def gain(sentence: Statement) -> tuple[int, int, bool]:
         named = 0 if chosen else 3 * len(_borne_out(names, sentence))
-        return len(missing & sentence.words) + named, len(_borne_out(claim.claimed, sentence))
+        values = len(_borne_out(claim.claimed, sentence))
+        return len(missing & sentence.words) + named, values, not _substitutes(claim, sentence)
 
     while candidates and len(chosen) < 3:
         best = max(candidates, key=gain)
@@ -83,7 +97,9 @@ def find_evidence(claim: Statement, texts: Sequence[Text]) -> Evidence:
     read = chosen + [text.heading for text in texts]
     words = {word for sentence in read for word in claim.words & sentence.words}
     values = {value for sentence in read for value in _borne_out(claim.claimed, sentence)}
-    share = (len(words) + 2 * len(values)) / (len(claim.words) + 2 * len(claim.claimed) or 1)
+    farther = sum(any(word in text.words for text in texts) for word in claim.words - words)
+    size = len(claim.words) + 2 * len(set(claim.claimed))
+    share = (len(words) + farther / 2 + 2 * len(values)) / (size or 1)
     return Evidence(chosen, texts, {*words, *values}, share)
 
 
@@ -95,9 +111,7 @@ def supports(claim: Statement, evidence: Evidence, others: Sequence[Text]) -> bo
     if not _values_agree(claim, evidence, others) or _contradicts(claim, best):
         return False
     # A terse source, such as a tool's "14", is borne out by a claim that holds all of it.
-    repeats_all = best.words <= claim.words and len(_borne_out(best.claimed, claim)) == len(
-        best.claimed
-    )
+    repeats_all = best.words <= claim.words and _borne_out(best.claimed, claim) == best.claimed
     if evidence.share < _ENOUGH and not (repeats_all and best.claimed):
         return False
     bar = evidence.share + _CLEARLY_BETTER
@@ -119,25 +133,52 @@ def _borne_out(values: Sequence[Value], by: Statement | Text) -> list[Value]:
 
 
 def _values_agree(claim: Statement, evidence: Evidence, others: Sequence[Text]) -> bool:
-    """A value that the evidence lacks may stand elsewhere, unless it displaces one of its kind.
+    """Each value of the claim is in the source, and does not stand in the place of another.
 
-    Elsewhere is the rest of the source; for an id or a date, which say what the claim is about,
-    it is any source of the turn.
+    An id or a date, which says what the claim is about, may come from any source of the turn.
     """
-    unused = {
-        value.kind
-        for sentence in evidence.sentences
-        for value in sentence.claimed
-        if value.means.isdisjoint(claim.offers)
-        and not any(own.means & value.offers for own in claim.claimed)
-    }
-    for value in claim.claimed:
-        if value not in evidence.held:
-            subject = value.kind.startswith(("id", "date"))
-            places = [*evidence.texts, *(others if subject else ())]
-            if value.kind in unused or not any(_borne_out([value], text) for text in places):
+    best = evidence.sentences[0]
+    if _substitutes(claim, best):
+        return False
+    stated = [pair for sentence in evidence.sentences for pair in sentence.neighbours]
+    spare = [(value, near) for value, near in stated if not _among(value, claim.claimed)]
+    for value, near in claim.neighbours:
+        rivals = [words for other, words in spare if other.kind == value.kind]
+        if value in evidence.held:
+            fit = max((len(near & words) for v, words in stated if _among(v, [value])), default=0)
+            if any(len(near & words) > 2 * fit for words in rivals):
                 return False
+            continue
+        places = [*evidence.texts, *(others if value.kind.startswith(("id", "date")) else ())]
+        crowded = not value.kind.startswith("id") and any(
+            near & words or (other.kind, value.kind) == ("number", "money")
+            for other, words in spare
+        )
+        if rivals or crowded or not any(_borne_out([value], text) for text in places):
+            return False
     return True
+
+
+def _substitutes(claim: Statement, sentence: Statement) -> bool:
+    """Whether the words are the same but, paired off one to one, each has a value left over."""
+    if claim.words != sentence.words:
+        return False
+    left, unpaired = list(sentence.claimed), False
+    for value in claim.claimed:
+        if partner := next((v for v in left if value.means & v.offers), None):
+            left.remove(partner)
+        else:
+            unpaired = True
+    return unpaired and bool(left)
+
+
+def _among(value: Value, values: Sequence[Value]) -> bool:
+    return any(value.means & other.offers or other.means & value.offers for other in values)
+
+
+def _words(text: str) -> list[str]:
+    """Five letters join the forms of a word in any language."""
+    return [w[:5] for w in keywords(text) if w not in _ATTRIBUTION and (len(w) > 1 or w > "\u3400")]
 
 
 def _contradicts(claim: Statement, sentence: Statement) -> bool:

@@ -36,14 +36,16 @@ class Table(Struct):
 
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain newlines."""
-    from bs4.dammit import UnicodeDammit
+    """The text of a UTF-8, UTF-16 or Windows-1252 file, or of a page that names its encoding."""
+    from bs4.dammit import EncodingDetector, UnicodeDammit
 
     try:
         data = path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from error
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    named = EncodingDetector.find_declared_encoding(data, is_html=True) or "iso-8859-1"
+    legacy = "windows-1252" if named == "iso-8859-1" else named  # as browsers read it
+    text = UnicodeDammit(data, user_encodings=["utf-8", legacy]).unicode_markup or ""
     if "\0" in text:
         raise BadInput(f"{path.name} is not a text file; save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -91,7 +93,7 @@ def _table(path: Path, sheet: str, rows: list[Row], at: int, strict: bool) -> Ta
     for row in body:
         if len(row.cells) > len(headers) and strict and not sheet:
             raise BadInput(
-                f"Row {row.number} of {path.name} has {len(row.cells)} cells but the header has "
+                f"{path.name}: Row {row.number} has {len(row.cells)} cells but the header has "
                 f"{len(headers)}; put quotes around a cell that holds the separator."
             )
         headers += [""] * (len(row.cells) - len(headers))
@@ -113,9 +115,22 @@ def _header_at(rows: list[Row], column: str | None) -> int | None:
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
     for at, row in enumerate(sample):
         filled = sum(bool(cell.strip()) for cell in row.cells)
-        if filled > usual * 2 / 3 or (len(row.cells) >= usual and filled >= usual / 2):
+        wide = filled > usual * 2 / 3 or (len(row.cells) >= usual and filled >= usual / 2)
+        if wide and not _is_title(sample[at : at + 3]):
             return at
     return 0
+
+
+def _is_title(rows: list[Row]) -> bool:
+    """Whether the first row is set off by an empty one from words that stand over numbers."""
+    if (
+        len(rows) < 3
+        or rows[1].number != rows[2].number - 1
+        or rows[0].number == rows[1].number - 1
+    ):
+        return False
+    below, further = (any(map(str.isdigit, "".join(row.cells))) for row in rows[1:])
+    return further and not below
 
 
 def _row(number: int, cells: list[str]) -> Row:
@@ -131,13 +146,25 @@ def _delimited(path: Path, column: str | None) -> list[Row]:
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = _separator(text[:200_000], column)
-    rows: list[Row] = []
-    # The last line is ours. If it does not come back as a row, an open quote swallowed it.
-    records = csv.reader(io.StringIO(text + "\n."), delimiter=separator)
-    rows += (_row(number, cells) for number, cells in enumerate(records, 1))
-    if (last := rows.pop()).cells != ["."]:
-        raise BadInput(f"Row {last.number} of {path.name} opens a quote that is never closed.")
+    lines = list(io.StringIO(text))
+    records = csv.reader(lines, delimiter=separator)
+    rows, first = [], 0
+    for number, cells in enumerate(records, 1):
+        # A stray quote within a line loses nothing, but one that runs on swallows the next rows.
+        if records.line_num > first + 1 and not _well_quoted(
+            lines[first : records.line_num], separator
+        ):
+            raise BadInput(f"{path.name}: Row {number} opens a quote that is never closed.")
+        first = records.line_num
+        rows.append(_row(number, cells))
     return [row for row in rows if row.cells]
+
+
+def _well_quoted(lines: list[str], separator: str) -> bool:
+    try:
+        return bool(list(csv.reader(lines, delimiter=separator, strict=True)))
+    except csv.Error:
+        return False
 
 
 def _separator(sample: str, column: str | None) -> str:
@@ -150,7 +177,9 @@ def _separator(sample: str, column: str | None) -> str:
         if at is None or (width := len(records[rows[at].number])) < 2:
             return False, 0, 0
         agreeing = sum(len(records[row.number]) == width for row in rows[at:])
-        return bool(column) or agreeing > len(rows[at:]) / 2 >= min(at, 1), agreeing, width
+        # In a table of one column, the separator is missing from the header and from some rows.
+        regular = len(rows[at:]) > 1 and agreeing > len(rows[at:]) * 0.75
+        return bool(column) or at == 0 or regular, agreeing, width
 
     best = max("\t;,|", key=fit)
     return best if fit(best)[0] else "\0"  # one column, whose cells may hold any of them
@@ -189,7 +218,9 @@ def _shown(cell: Any) -> str:
     style = cell.number_format or ""
     if style.endswith("%"):
         return f"{value * 100:.15g}%"
-    if (places := re.search(r"0\.(0+)", style)) and round(value, len(places[1])) == value:
-        return f"{value:.{len(places[1])}f}"
     text = str(value) if isinstance(value, int) else f"{value:.15g}"
+    if (places := re.search(r"0\.(0+)", style)) and round(value, len(places[1])) == value:
+        text = f"{value:.{len(places[1])}f}"
+    if currency := re.search(r"(?<!\[)[$€£¥]", style):
+        return currency[0] + text
     return text.zfill(len(style)) if set(style) == {"0"} else text

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 
 from msgspec import Struct
@@ -81,38 +81,50 @@ _WORD = "(?:{})".format(
     "|".join(f"{word}\\b" if word.isascii() else word for word in [*_SMALL, *_SCALES])
 )
 _SCALE = "(?:{})".format("|".join(f"{w}\\b" if w.isascii() else w for w in _SCALES))
+_UNIT = "|".join(map(re.escape, _UNITS | _MONEY))
 _NUMBER = re.compile(
     rf"(?P<minus>(?<![^\s(:])[-−])?(?P<sign>[$€£])? ??(?P<number>(?:{_DIGITS})(?: ?{_SCALE}){{0,2}}"
     rf"|(?<![a-z])(?!k\b|bn\b){_WORD}(?:(?:(?<=hundred) and |[ -])?(?!second){_WORD}){{0,12}})"
     rf"(?P<millions>(?(sign)m\b|(?!)))?"
-    rf"(?:[ -]?(?:business |working |calendar )?(?P<unit>{'|'.join(map(re.escape, _UNITS | _MONEY))}))?",
+    rf"(?:[ -]?(?:business |working |calendar )?(?P<unit>{_UNIT}))?",
     re.IGNORECASE,
 )
 
 
-def split_values(text: str) -> tuple[list[Value], str]:
-    """The values in `text`, and the text that is left without them."""
-    found: list[Value] = []
-
-    def take(value: Value | None, match: re.Match[str]) -> str:
-        found.extend([value] if value else [])
-        return " ; " if value else match[0]
-
+def split_values(text: str) -> list[str | Value]:
+    """`text` as its values and, by turns, the words around them; it starts and ends with words."""
     text = _STAMP.sub(" ", " ".join(unicodedata.normalize("NFKC", text).split()))
+    pieces: list[str | Value] = [text]
     if any(map(str.isdigit, text)):
         for pattern in _DATES:
-            text = pattern.sub(lambda match: take(_date(match.groupdict()), match), text)
-        text = _TIME.sub(lambda match: take(_time(*match.groups()), match), text)
-        text = ID_WORD.sub(lambda match: take(_id(match[0]), match), text)
-    return found, _NUMBER.sub(lambda match: take(_number(match), match), text)
+            pieces = list(_split(pieces, pattern, _date))
+        pieces = list(_split(_split(pieces, _TIME, _time), ID_WORD, _id))
+    return list(_split(pieces, _NUMBER, _number))
+
+
+def _split(
+    pieces: Iterable[str | Value],
+    pattern: re.Pattern[str],
+    read: Callable[[re.Match[str]], Value | None],
+) -> Iterator[str | Value]:
+    for piece in pieces:
+        if isinstance(piece, Value):
+            yield piece
+            continue
+        position = 0
+        for match in pattern.finditer(piece):
+            if value := read(match):
+                yield from (piece[position : match.start()], value)
+                position = match.end()
+        yield piece[position:]
 
 
 def _value(kind: str, means: set[Reading], also: set[Reading]) -> Value:
     return Value(kind, frozenset(means), frozenset(means | also))
 
 
-def _id(word: str) -> Value | None:
-    for name in ids(word):
+def _id(match: re.Match[str]) -> Value | None:
+    for name in ids(match[0]):
         kind = "id " + re.sub(r"\d+", "0", re.sub(r"\D+", "a", name))
         return _value(
             kind, {("id", name)}, {("bare", int(n)) for n in re.findall(r"\d{3,30}", name)}
@@ -120,7 +132,8 @@ def _id(word: str) -> Value | None:
     return None
 
 
-def _date(parts: dict[str, str | None]) -> Value | None:
+def _date(match: re.Match[str]) -> Value | None:
+    parts = match.groupdict()
     year, day, either, other = (int(parts.get(key) or 0) for key in ("y", "d", "either", "other"))
     name = (parts.get("m") or "0").lower()
     month = _MONTHS.get(name[:3]) or int(name)
@@ -134,7 +147,8 @@ def _date(parts: dict[str, str | None]) -> Value | None:
     return _value("date", {("date", (year, m, d)) for m, d in dates}, also)
 
 
-def _time(hour: str, minute: str | None, half: str | None) -> Value:
+def _time(match: re.Match[str]) -> Value:
+    hour, minute, half = match.groups()
     hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
     return _value("time", {("time", (hours, int(minute or 0)))}, {("bare", int(hour))})
 

@@ -8,7 +8,7 @@ from .words import ids, keywords, terms, with_roots
 _MAX_TERMS = 64
 _CONTINUES = re.compile(
     r"(?i)^\W*(?:(?:ok(?:ay)?|so|thanks)\W+)?(?:and|or|but|also|same for|even|(?:what|how) about"
-    r"|what if|und|et|y|e|och|а|и)\b|^那|^还有|^では|^그럼|[呢は][?？]?$"
+    r"|what if|und|et|y|e|och|а|и)[\s,]|^那|^还有|^では|^그럼|[呢は][?？]?$"
 )
 _REFERS = re.compile(
     r"(?i)\b(?:they|them|their|he|him|his|she|her|its|those|these|[оО]н[аои]?"
@@ -34,6 +34,11 @@ def context(question: str, earlier: Sequence[str]) -> str:
     return " ".join(borrowed)
 
 
+def subjects(question: str, borrowed: str) -> set[str]:
+    """The ids that the question names, or that its "it" stands for."""
+    return ids(question) or (ids(borrowed) if _REFERS.search(question) else set())
+
+
 def weigh(question: str, borrowed: str, rarity: Callable[[str], float]) -> dict[str, float]:
     """A weight for each term that has any rarity.
 
@@ -45,7 +50,7 @@ def weigh(question: str, borrowed: str, rarity: Callable[[str], float]) -> dict[
         return {term: weight for term in with_roots(words) if (weight := rarity(term))}
 
     words = keywords(question) or ([] if borrowed else terms(question))
-    own = rarities(words[:_MAX_TERMS] + sorted(ids(question))[:_MAX_TERMS])
+    own = rarities(words[:_MAX_TERMS] + sorted(subjects(question, borrowed))[:_MAX_TERMS])
     lent = rarities([term for term in keywords(borrowed)[:_MAX_TERMS] if term not in own])
     share = min(0.6, 0.8 * sum(own.values()) / sum(lent.values())) if own and lent else 1
     return {term: weight * share for term, weight in lent.items()} | own

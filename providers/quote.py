@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from .answer import Answer
-from .followups import context, weigh
+from .followups import context, subjects, weigh
 from .types import Completion, Message, OnToken, Params, Source
-from .words import ids, is_record, keywords, rarity, sentences, terms, with_roots
+from .words import is_record, keywords, rarity, sentences, terms, with_roots
 
 MAX_CHARACTERS = 600
 NOTHING = "I found nothing in the documents that answers this."
@@ -19,8 +19,9 @@ _ENOUGH = 0.3  # the share of the question that the best source must speak of
 _ASKS_AMOUNT = re.compile(r"(?i)\b(?:how (?:many|much|long|old)|when|what (?:year|time|percent))")
 _AMOUNT = re.compile(r"(?i)\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|half|hundred)\b")
 _MARKUP = re.compile(
-    r"(?P<code>`[^`\n]+`)|!?\[(?P<label>[^\[\]]*)\]\([^()\s]*\)"
-    r"|[\[【](?P<numbers>\d[\d ,;，、–-]*| \d[\d ,;，、–-]*)[\]】]|\*\*|`|~~~+"
+    r"(?P<code>(?<![^ (])`[^`\\]+`(?!`))|!?\[(?P<label>[^\[\]]*)\]\([^()\s]*\)"
+    r"|[\[【](?P<numbers>\d[\d ,;，、–-]*| \d[\d ,;，、–-]*)[\]】]"
+    r"|(?P<bold>(?<![\w*])\*\*|\*\*(?![\w*]))|`|~~~+|</?think>"
 )
 
 
@@ -56,7 +57,7 @@ class Quote:
 def _choose(question: str, borrowed: str, sources: list[Source]) -> list[_Sentence]:
     found = [sentence for rank, s in enumerate(sources) for sentence in _sentences(s, rank)]
     having = Counter(term for sentence in found for term in sentence.terms | sentence.nearby)
-    named = ids(question)
+    named = subjects(question, borrowed)
     if not found or (named and not any(having[term] for term in named)):
         return []
     weights = weigh(question, borrowed, lambda t: having[t] and 1 + rarity(having[t], len(found)))
@@ -120,7 +121,7 @@ def _sentences(source: Source, rank: int) -> Iterator[_Sentence]:
     texts = (piece for text in sentences(source.text) for piece in _pieces(_plain(text)))
     for position, text in enumerate(texts):
         words = set(with_roots(terms(text)))
-        if text.endswith(("?", "？")) or not words:
+        if text.endswith(("?", "？")) or not any(map(str.isalpha, text)):
             before |= words  # a question in a list of them points to its answer
             continue
         yield _Sentence(source, rank, position, text, words, heading | before)
@@ -133,12 +134,12 @@ def _plain(sentence: str) -> str:
     def replace(match: re.Match[str]) -> str:
         if match["numbers"]:
             return f"({match['numbers']})"
-        return match["code"] or (match["label"] or "").replace("`", "")
+        return "" if match["bold"] else match["code"] or match["label"] or " "
 
     sentence = re.sub(r"^(?:(?:[-*+>•]|#+|\d+[.)])\s+)+", "", " ".join(sentence.split()))
     for _ in range(2):  # removing one mark can bring two others together
         sentence = _MARKUP.sub(replace, sentence)
-    return sentence.strip()
+    return " ".join(sentence.split())
 
 
 def _pieces(sentence: str) -> Iterator[str]:

@@ -17,9 +17,11 @@ _WORD = regex.compile(rf"(?V1)([{_UNSPACED}]+)|{_LETTERS}(?:[-‐‑–_/.]{_LET
 _JOINER = re.compile(r"[-‐‑–_/.]")
 _GAP = regex.compile(rf"(?<=[{_HAN}])[ \t]+(?=[{_HAN}])")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
-# Accents, vowel points and invisible characters, which people type or not as they please.
-_OPTIONAL = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0640\p{Cf}]")
-_NOISE = re.compile(r"(?<=\w)['’](?:s|t|d|ll|re|ve|m)\b|(?<=\d),(?=\d{3}\b)")
+# Accents and vowel points, which people type or not as they please.
+_OPTIONAL = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0640]")
+_NOISE = regex.compile(
+    r"(?V1)[\p{Cf}--\u200b]|(?<=\w)['’](?:s|t|d|ll|re|ve|m)\b|(?<=\d),(?=\d{3}\b)"
+)
 ID_WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?:[-‐‑_][A-Za-z0-9]+)*")
 _MEASURE = re.compile(r"[\d-]+(?:[a-z-]*|[KMB]|[AP]M|[KMGT]B|T\d\d)|[a-z]+-\d{1,4}s?")
 _HOW = re.compile(r"(?i)\bhow (?:long|old|far|often|soon|big)\b")
@@ -77,6 +79,8 @@ _remembered = lru_cache(100_000)(_chunk_terms)
 
 def _stem(word: str) -> str:
     language = _STEMMERS.get(unicodedata.name(word[0], "").partition(" ")[0])
+    if language == "arabic":
+        word = re.sub("^(?:[وفبك]?ال|لل)(?=...)", "", word)  # the stemmer ends "the X" unlike "X"
     if language == "english":
         word = _bare(word).replace("ı", "i")
     if language and not any(map(str.isdigit, word)):
@@ -96,7 +100,7 @@ STOP_WORDS = frozenset(
         for from had has have he her here him his how i if in into is it its many me much my of on
         or our please she should so some such tell than that the their them then there these they
         this those to us was we were what when where which who whom whose why will with would you
-        your get got
+        your get got up
         der das dem des ein eine einer und ist sind im zu von mit für auf wie wer wo wann warum
         welche welcher welches viele wurde wurden ich
         el la los las un una de del en y es se por que cuál cuáles quién cómo dónde cuándo cuánto

@@ -15,7 +15,7 @@ from ...providers.followups import context
 from ..errors import BadInput, Unavailable
 from ..folders import user_folder
 from .folder import Listing
-from .index import FILE_SHIFT, VERSION, Entry, Index
+from .index import FILE_SHIFT, VERSION, Entry, Index, discard_if_damaged
 from .passages import Passage
 from .ranking import Allowed, Query
 from .readers import UNKNOWN_KIND, read
@@ -154,14 +154,17 @@ class Documents:
     def _update(self, progress: Progress, wait: float) -> None:
         from filelock import FileLock
 
-        with FileLock(f"{self._file}.lock", timeout=wait), self._opened() as index:
-            index.create()
-            listing = Listing(self.path, self._file.parent)
-            _read_changes(index, listing, progress)
-            self._report(listing.problems | index.problems())
-            if self._embeddings:
-                self._embed(index, self._worth_embedding(index), progress)
-            self._listing = listing
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(f"{self._file}.lock", timeout=wait):
+            discard_if_damaged(self._file)
+            with self._opened() as index:
+                index.create()
+                listing = Listing(self.path, self._file.parent)
+                _read_changes(index, listing, progress)
+                self._report(listing.problems | index.problems())
+                if self._embeddings:
+                    self._embed(index, self._worth_embedding(index), progress)
+                self._listing = listing
 
     def _worth_embedding(self, index: Index) -> list[int]:
         """Everything in a folder of ordinary size; else all but its tables; else nothing."""
@@ -176,7 +179,8 @@ class Documents:
         return index.unembedded(rows=total <= EMBEDDED_UNASKED)
 
     def _embed(self, index: Index, keys: list[int], progress: Progress) -> None:
-        if not keys or not (model := self._model()):
+        # With nothing to embed the model is still loaded, so that the first search finds it ready.
+        if not (keys or index.has_vectors()) or not (model := self._model()):
             return
         for start in range(0, len(keys), 32):
             texts = {key: index.meaning(key) for key in keys[start : start + 32]}
@@ -236,7 +240,7 @@ def _read_changes(index: Index, listing: Listing, progress: Progress) -> None:
             saved = time.monotonic()
     if index.db.in_transaction:
         index.commit()
-        progress(total, total)
+    progress(total, total)
 
 
 def _paced(progress: Progress | None) -> Progress:

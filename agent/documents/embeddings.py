@@ -3,7 +3,7 @@
 import logging
 import threading
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from .ranking import Allowed
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _MAX_TOKENS = 256
-_RELATED = 0.25  # below this cosine, a passage needs a keyword to be found
+_RELATED = 0.2  # below this cosine, a passage needs a keyword to be found
 _LOADING = threading.Lock()
 
 log = logging.getLogger("ontoken.documents")
@@ -104,20 +104,24 @@ def _load(name: str) -> Model | None:
 def _fetch(name: str, choices: tuple[str, ...]) -> str:
     """The first of `choices` that the model has. What is cached costs no request."""
     if Path(name).is_dir():
-        for choice in choices:
-            if Path(name, choice).is_file():
-                return str(Path(name, choice))
+        found = (str(path) for choice in choices if (path := Path(name, choice)).is_file())
     else:
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import try_to_load_from_cache
 
-        for choice in choices:
-            if isinstance(cached := try_to_load_from_cache(name, choice), str):
-                return cached
-        for choice in choices:
-            try:
-                return hf_hub_download(name, choice)
-            except errors.LocalEntryNotFoundError as error:
-                raise OSError("the Hugging Face hub cannot be reached") from error
-            except errors.EntryNotFoundError:
-                continue
+        cached = (try_to_load_from_cache(name, choice) for choice in choices)
+        found = chain(cached, (_download(name, choice) for choice in choices))
+    for path in found:
+        if isinstance(path, str):
+            return path
     raise OSError(f"it has no {choices[-1]}")
+
+
+def _download(name: str, file: str) -> str | None:
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    try:
+        # With no network this fails at once, where the download would retry for half a minute.
+        get_hf_file_metadata(hf_hub_url(name, file), timeout=5)
+    except errors.EntryNotFoundError:
+        return None
+    return hf_hub_download(name, file)

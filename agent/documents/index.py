@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from ...providers.words import sentences, terms, with_roots
 from .passages import Section, cut
 
 # Raise it when the schema, the readers or the terms change: indexes are then built afresh.
-VERSION = 2
+VERSION = 4
 # A passage's id is its file's id followed by its place in the file.
 FILE_SHIFT = 26
 
@@ -30,9 +31,19 @@ CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
 CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab(words, row);
 CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
 CREATE TABLE IF NOT EXISTS totals (passages INTEGER, revision INTEGER);
-INSERT INTO totals SELECT 0, 0 WHERE NOT EXISTS (SELECT * FROM totals);
+INSERT INTO totals SELECT 0, random() / 2 WHERE NOT EXISTS (SELECT * FROM totals);
 COMMIT;
 """
+
+
+def discard_if_damaged(path: Path) -> None:
+    """An index holds nothing that the documents do not, so a broken one is simply built again."""
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            db.execute("SELECT * FROM sqlite_master")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            path.unlink()
 
 
 class Entry(Struct):
@@ -64,7 +75,7 @@ class Index:
         self.db.commit()
 
     def totals(self) -> tuple[int, int]:
-        """The number of passages, and a number that rises with each change."""
+        """The number of passages, and a number that differs after each change."""
         return self.db.execute("SELECT passages, revision FROM totals").fetchone()
 
     def stamps(self) -> dict[str, str]:
@@ -157,8 +168,13 @@ class Index:
         found = self.db.execute("SELECT doc FROM vocabulary WHERE term = ?", [term]).fetchone()
         return found[0] if found else 0
 
-    def matching(self, expression: str, among: int) -> Iterator[int]:
-        """The first `among` passages that match (all of them for -1), best first."""
+    def matching(self, expression: str) -> Iterator[int]:
+        """The passages that match, lazily and in no useful order."""
+        found = self.db.execute("SELECT rowid FROM words WHERE words MATCH ?", [expression])
+        return (key for (key,) in found)
+
+    def best(self, expression: str, among: int) -> Iterator[int]:
+        """The first `among` passages that match, by BM25."""
         found = self.db.execute(
             "SELECT id FROM (SELECT rowid AS id, bm25(words) AS score FROM words "
             "WHERE words MATCH ? LIMIT ?) ORDER BY score",

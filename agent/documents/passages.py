@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from msgspec import Struct
 
@@ -39,7 +39,7 @@ def cut(section: Section) -> list[str]:
 
 def record(headers: list[str], cells: list[str]) -> str:
     """A table's row as one line that can be read without the table."""
-    pairs = zip(headers, (" ".join(cell.split()) for cell in cells), strict=False)
+    pairs = zip_longest(headers, (" ".join(cell.split()) for cell in cells), fillvalue="")
     return "; ".join(f"{header}: {cell}" if header else cell for header, cell in pairs if cell)
 
 
@@ -59,6 +59,7 @@ def markdown_sections(text: str) -> Iterator[Section]:
     """One section under each heading, with a line for each paragraph, list item and table row."""
     from markdown_it import MarkdownIt
 
+    text = text.replace("\xa0", " ")
     text = re.sub(r"\A---\n((?:[\w-]+:.*\n|[ -]+ .*\n)+)---\n", r"\1\n", text)  # front matter
     headings: dict[str, str] = {}
     blocks: list[str] = []
@@ -87,7 +88,7 @@ def markdown_sections(text: str) -> Iterator[Section]:
             case "th_open" | "td_open":
                 rows[-1].append(following.content.strip("*"))
             case "table_close":
-                blocks.append("\n".join(_table_lines(rows)))
+                blocks.append("\n".join(table_lines(rows)))
                 rows = []
     yield from _section(headings, blocks, keep_heading=True)
 
@@ -99,14 +100,14 @@ def _paragraph(text: str) -> str:
 def _html_text(html: str) -> str:
     from bs4 import BeautifulSoup
 
-    return BeautifulSoup(html, "html.parser").get_text(" ", strip=True)
+    return BeautifulSoup(f"<html>{html}", "lxml").get_text(" ", strip=True)
 
 
-def _table_lines(rows: list[list[str]]) -> list[str]:
-    # In Word and HTML the header is often an ordinary row, perhaps under a title.
+def table_lines(rows: list[list[str]]) -> list[str]:
+    """A list item for each row. The header is the first row with several cells."""
     at = next((at for at, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
     plain = rows if at >= len(rows) - 1 else rows[:at]
-    lines = [record([""] * len(row), row) for row in plain]
+    lines = [record([], row) for row in plain]
     lines += [record(rows[at], row) for row in rows[len(plain) + 1 :]]
     return [f"- {line}" for line in lines if line]
 

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 
-from ...providers.followups import weigh
-from ...providers.words import STOP_WORDS, ids, keywords, rarity, terms
+from ...providers.followups import subjects, weigh
+from ...providers.words import STOP_WORDS, keywords, rarity, terms
 from .index import Entry, Index
 
-_POSTINGS = 5000  # FTS5 scores every match, so this bounds the time that a search takes
+_POSTINGS = 5000  # FTS5 reads all of a word's matches to score any, so this bounds the time
 _K1, _B = 0.9, 0.4  # BM25's usual settings for short passages
 _SENTENCE, _PHRASE, _SPELLING = 0.5, 0.2, 0.5
 _SERIAL = re.compile(r"(?!(?:1[5-9]|20)\d\d$)\d{4,}")  # a long number that is no year
@@ -27,7 +27,10 @@ class Query:
         total = index.totals()[0]
         self._weights = weigh(text, borrowed, lambda t: count(t) and rarity(count(t), total))
         self._own = [term for term in keywords(text) if term in self._weights]
-        self._ids = {*ids(text), *filter(_SERIAL.fullmatch, self._own)} & self._weights.keys()
+        self._ids = {
+            *subjects(text, borrowed),
+            *filter(_SERIAL.fullmatch, self._own),
+        } & self._weights.keys()
         self._spellings = {
             word: self._weights.get("".join(terms(word)), 0) for word in _spellings(text)
         }
@@ -36,30 +39,27 @@ class Query:
     def candidates(self, wanted: int, allowed: Allowed | None) -> list[int]:
         """Passages worth a closer reading: at least `wanted`, if as many match and are allowed."""
 
-        def best(expression: str, among: int = _POSTINGS) -> dict[int, None]:
-            matches = self._index.matching(expression, among)
-            return dict.fromkeys(islice(filter(allowed, matches), wanted))
+        def best(words: list[str], operator: str = "OR") -> dict[int, None]:
+            expression = f" {operator} ".join(f'"{term}"' for term in words)
+            matches = self._index.matching(expression)
+            if sum(map(self._count, words)) <= 12 * _POSTINGS:
+                matches = chain(self._index.best(expression, _POSTINGS), matches)
+            return dict.fromkeys(islice(filter(allowed, _distinct(matches)), wanted))
 
-        if not self._weights:
-            return []
-        found = best(_any(self._ids), -1 if allowed else _POSTINGS) if self._ids else {}
+        found = best(sorted(self._ids)) if self._ids else {}
         ordered = sorted(self._weights, key=self._count)
         rare = sum(total <= _POSTINGS for total in accumulate(map(self._count, ordered)))
         if rare:
-            found |= best(_any(ordered[:rare]))
-        if rare < len(ordered):
-            found |= next(filter(None, map(best, self._conjunctions())), {})
-            if len(found) < wanted:
-                found |= best(_any(ordered[rare : rare + 4]))
-            if len(found) < wanted and allowed:
-                found |= best(_any(ordered), -1)
+            found |= best(ordered[:rare])
+        if common := ordered[rare:]:
+            # Words too common to look up alone are still telling together.
+            own = sorted(self._own, key=self._count)
+            sizes = sorted({min(len(own), most) for most in (6, 3, 2)} - {0, 1}, reverse=True)
+            found |= next(filter(None, (best(own[:size], "AND") for size in sizes)), {})
+            for words in (common[:1], common):
+                if len(found) < wanted:
+                    found |= best(words)
         return list(found)
-
-    def _conjunctions(self) -> Iterator[str]:
-        """Words too common to look up alone are still telling together."""
-        own = sorted(self._own, key=self._count)
-        for size in sorted({min(len(own), most) for most in (6, 3, 2)} - {0, 1}, reverse=True):
-            yield " AND ".join(f'"{term}"' for term in own[:size])
 
     def ranked(self, entries: list[Entry], similarity: dict[int, float]) -> list[Entry]:
         """Those with an id that was asked for, then by keywords and meaning together.
@@ -97,8 +97,9 @@ def _spellings(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall(r"\w+", text.casefold())}
 
 
-def _any(words: Iterable[str]) -> str:
-    return " OR ".join(f'"{term}"' for term in words)
+def _distinct(keys: Iterable[int]) -> Iterator[int]:
+    seen: set[int] = set()
+    return (key for key in keys if not (key in seen or seen.add(key)))
 
 
 def _scaled(scores: dict[int, float]) -> dict[int, float]:

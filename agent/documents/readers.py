@@ -42,37 +42,22 @@ def _text(path: Path) -> Iterable[Section]:
 
 
 def _html(path: Path) -> Iterable[Section]:
-    return _html_sections(read_text(path))
+    from .html import html_sections
 
-
-def _html_sections(html: str) -> Iterator[Section]:
-    from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
-
-    page = BeautifulSoup(f"<div>{html}</div>", "html.parser")
-    title = page.title.get_text() if page.title else ""
-    for unseen in page.select("title, script, style, template, noscript, nav, svg, [hidden]"):
-        unseen.extract()
-    converter = MarkdownConverter(
-        heading_style="atx",
-        strip=["a", "img", "b", "strong", "i", "em"],
-        escape_asterisks=False,
-        escape_underscores=False,
-    )
-    for section in markdown_sections(converter.convert_soup(page)):
-        section.context += f" {title}"
-        yield section
+    return html_sections(read_text(path))
 
 
 def _docx(path: Path) -> Iterable[Section]:
     import mammoth
+
+    from .html import html_sections
 
     check_office_file(path)
     with path.open("rb") as file:
         converted = mammoth.convert_to_html(
             file, convert_image=lambda _: [], style_map="p[style-name='Title'] => h1:fresh"
         )
-    return _html_sections(converted.value)
+    return html_sections(converted.value)
 
 
 def _pdf(path: Path) -> Iterator[Section]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from ontoken.agent.citations import check_citations
 from ontoken.agent.documents import Documents
 from ontoken.agent.tables import read_tables
-from ontoken.providers import Message, Params, Quote, Source
+from ontoken.providers import Message, Params, Quote
 from ontoken.providers.words import sentences
 from tests.support import ROOT
 from tests.support.claims import REWORDED, numbered
@@ -84,7 +84,9 @@ def generated(turns):
             if stated:
                 yield "verbatim", re.sub(r"\[\d+\]", "", stated[0]), right, sources
             question = case["question"].rstrip("?？ ")
-            if asking := ASKING.search(question):
+            # A question may bring a year of its own, which the passage does not bear out.
+            grounded = all(number in right.text for number in re.findall(r"\d+", question))
+            if grounded and (asking := ASKING.search(question)):
                 claim = question.replace(asking[0], case["expected"], 1)
                 yield "reworded", claim, right, sources
 
@@ -112,6 +114,7 @@ def measure_verification(claims, **labels):
         own = set(sentences(right.text))
         if wrong := [source for source in sources if own.isdisjoint(sentences(source.text))]:
             judge("wrong_source_flagged", claim, chance.choice(wrong), sources, False)
+            judge("flagged_without_right_source", claim, chance.choice(wrong), wrong, False)
     counts = {name: len(results) for name, results in outcomes.items()}
     report(**labels, **{name: percent(results) for name, results in outcomes.items()}, of=counts)
 

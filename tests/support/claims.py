@@ -17,7 +17,7 @@ REWORDED = [
     ("final sale", "Unfortunately, you can't return clearance goods or gift cards."),
     (
         "Without a receipt",
-        "Shoppers who have no receipt get store credit, based on the lowest price in the last 90 days.",
+        "Shoppers with no receipt get store credit, based on the lowest price in the last 90 days.",
     ),
     ("send a photo", "Ask the customer for a photo of the damage within one week."),
     ("ship a replacement", "Replacements are shipped free, and the store covers return postage."),
