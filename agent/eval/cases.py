@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -92,7 +93,7 @@ def _case(place: str, pairs: Iterable[tuple[str, Any]], make_check: CheckMaker) 
 
 
 def _name(written: object) -> str:
-    return "_".join(str(written).casefold().replace("-", " ").split())
+    return sys.intern("_".join(str(written).casefold().replace("-", " ").split()))
 
 
 def _resembled(name: str) -> str | None:
@@ -151,7 +152,9 @@ def _table_rows(path: Path) -> Iterator[Entry]:
         where = f'{path.name}, sheet "{table.sheet}"' if table.sheet else path.name
         _check_columns(table.headers, where)
         names = [_name(header) for header in table.headers]
-        for row in table.rows:
+        table.rows.reverse()
+        while table.rows:  # Each row is let go as it becomes a case.
+            row = table.rows.pop()
             cells = zip(names, row.cells, strict=True)
             pairs = [(name, cell) for name, cell in cells if name in _KNOWN and cell.strip()]
             # Tables that were pasted together repeat their header.

@@ -51,7 +51,7 @@ class Evaluation:
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"First error on {s.model}: {s.first_error}" for s in self.summaries if s.errors]
+        notes = []
         if unchecked := max(each.unchecked for each in self.summaries):
             notes.append(f"Cases with no check, which any finished answer passes: {unchecked:,}.")
         if self.reused:
@@ -64,7 +64,9 @@ class Evaluation:
             rows[change.capitalize()] = [f"{each.changes[change]:,}" for each in self.summaries]
         widths = [max(map(len, column)) + 3 for column in zip(*rows.values(), strict=True)]
         table = [f"{name:<16}" + "".join(map(str.rjust, row, widths)) for name, row in rows.items()]
-        return "\n".join([*table, "", *self.notes, *self.shortfalls, f"Report: {self.report}"])
+        errors = [f"First error on {s.model}: {s.first_error}" for s in self.summaries if s.errors]
+        remarks = [*errors, *self.notes, *self.shortfalls]
+        return "\n".join([*table, "", *remarks, f"Report: {self.report}"])
 
 
 def evaluate(
@@ -99,7 +101,8 @@ def evaluate(
     ]
     before = None if baseline is None else Baseline(Path(baseline).expanduser())
     folder = new_folder() if out is None else Path(out).expanduser()
-    _prepare_documents(agent, folder)
+    file = Path(cases).expanduser() if isinstance(cases, str | os.PathLike) else None
+    _prepare_documents(agent, file, folder)
     with claimed(folder):
         reused = _run(loaded, candidates, folder, concurrency, progress)
         summaries = {each.name: Summary(each.name) for each in candidates}
@@ -110,8 +113,7 @@ def evaluate(
         ]
         evaluation = Evaluation(folder, [*summaries.values()], reused, unmet, bool(before))
         write_junit(folder, evaluation.summaries)
-        title = Path(cases).name if isinstance(cases, str | os.PathLike) else agent.name
-        write_report(evaluation, title, before)
+        write_report(evaluation, file.name if file else agent.name, before)
     return evaluation
 
 
@@ -156,16 +158,17 @@ def _named(models: Sequence[Model] | Mapping[str, Model]) -> Mapping[str, Model]
     return named
 
 
-def _prepare_documents(agent: Agent, folder: Path) -> None:
+def _prepare_documents(agent: Agent, *with_answers: Path | None) -> None:
     if not isinstance(documents := agent.documents, Documents):
         return
-    if folder.resolve().is_relative_to(documents.path):
-        parts = folder.resolve().relative_to(documents.path).parts
-        if not any(part.startswith(".") for part in parts):
-            raise BadInput(
-                f"{folder} is among the documents, where the agent would find the expected "
-                "answers. Write the results somewhere else."
-            )
+    for path in filter(None, with_answers):
+        if path.resolve().is_relative_to(documents.path):
+            parts = path.resolve().relative_to(documents.path).parts
+            if not any(part.startswith(".") for part in parts):
+                raise BadInput(
+                    f"{path} is among the documents, where the agent could find the expected "
+                    f"answers. Keep cases and results outside {documents.path}."
+                )
     documents.refresh()  # Now, so that indexing is no part of any case's latency.
 
 

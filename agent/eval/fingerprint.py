@@ -16,7 +16,6 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -145,7 +144,8 @@ def _function(function: FunctionType) -> list[Any]:
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             parts.append(scope.get(step.argval))
         elif step.opname == "IMPORT_NAME":
-            parts += map(_package, [step.argval, scope.get("__package__") or ""])
+            names = [step.argval, scope.get("__package__") or ""]  # The import may be relative.
+            parts += [_package(name.partition(".")[0]) for name in names]
     return parts
 
 
@@ -174,19 +174,18 @@ def _library(scope: Mapping[str, Any]) -> str:
     """What stands for an installed module, whose globals are its own state; else nothing."""
     name, file = scope.get("__name__") or "", scope.get("__file__") or ""
     top = name.partition(".")[0]
-    if top == _PACKAGE or file.startswith(_INSTALLED) or (not file and top in _STANDARD):
+    if top == _PACKAGE:  # A namespace, whose parts may lie anywhere.
+        return name + _installed_package(f"{top}.agent") + _installed_package(f"{top}.providers")
+    if file.startswith(_INSTALLED) or (not file and top in _STANDARD):
         return name + _installed_package(top)
     return ""
 
 
-def _package(module: str) -> str:
-    """The source of the whole package that a module is in, which need not be imported yet."""
-    top = module.partition(".")[0]
-    if top == _PACKAGE:
-        return version(top)
+def _package(name: str) -> str:
+    """The source of a whole package or module, which need not be imported yet."""
     files: list[Path] = []
     with suppress(ImportError, ValueError):
-        if top not in _STANDARD and (spec := importlib.util.find_spec(top)):
+        if name not in _STANDARD and (spec := importlib.util.find_spec(name)):
             files += [Path(spec.origin)] if spec.origin else []
             for folder in spec.submodule_search_locations or ():
                 files += sorted(Path(folder).rglob("*.py"))

@@ -33,14 +33,21 @@ def contains(answer: str, expected: str) -> bool:
 
 def equals(answer: str, expected: str) -> bool:
     text, wanted = _comparable(answer, expected)
-    return text.rstrip(".。") == wanted.rstrip(".。")
+    return _without_stop(text) == wanted
 
 
 def _comparable(answer: str, expected: str) -> tuple[str, str]:
     if not (wanted := _plain(expected)):  # Nothing but signs that are otherwise ignored.
         return answer.strip(), expected
     # The number of a citation is no part of what the answer says.
-    return _plain(answer if find_markers(expected) else without_markers(answer)), wanted
+    return _plain(answer if find_markers(expected) else without_markers(answer)), _without_stop(
+        wanted
+    )
+
+
+def _without_stop(text: str) -> str:
+    """People end an expected answer with a full stop or not, as they please."""
+    return text.rstrip(".。") or text
 
 
 def _plain(text: str) -> str:

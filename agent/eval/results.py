@@ -52,7 +52,7 @@ class Result(msgspec.Struct, kw_only=True):
     @property
     def reason(self) -> str:
         """Why it did not pass."""
-        return self.error or "; ".join(each.reason for each in self.checks if not each.passed)
+        return self.error or " · ".join(each.reason for each in self.checks if not each.passed)
 
 
 _decode = msgspec.json.Decoder(Result).decode

@@ -49,6 +49,7 @@ class Candidate:
                 on_token=_discard if self.stream else None,
                 approve=lambda call: call.name in self.allowed_tools,
             )
+            self.agent.records.conversations.delete(reply.conversation_id)
             self._note(result, reply)
             result.checks = [*_flaws(reply), *(grade(c, reply, self.judge) for c in case.checks)]
             result.passed = all(verdict.passed for verdict in result.checks)

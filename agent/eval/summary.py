@@ -104,7 +104,7 @@ class Summary:
         if min_pass_rate is not None and self.passed / self.total < min_pass_rate:
             found.append(
                 f"{self.model} passed {self.passed:,} of {self.total:,} cases, under the minimum "
-                f"of {min_pass_rate * 100:g}%."
+                f"of {min_pass_rate * 100:g}%." + " Errors count against it." * bool(self.errors)
             )
         p95 = percentile(self.first_tokens_ms, 95)
         if max_ttft_ms is not None and (p95 is None or p95 > max_ttft_ms):

@@ -28,6 +28,7 @@ from ontoken.providers.stub import Step
         ("서울입니다", "서울"),
         ("เมืองหลวงคือกรุงเทพ", "กรุงเทพ"),
         ("See [1]", "[1]"),
+        ("Four, two of them late", "Two."),
     ],
 )
 def test_found(answer, expected):

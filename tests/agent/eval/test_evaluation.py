@@ -43,7 +43,7 @@ def test_errors_are_counted_apart_but_never_meet_the_minimum(tmp_path):
     ]
     (summary,) = done.summaries
     assert (summary.passed, summary.failed, summary.errors, summary.pass_rate) == (1, 1, 1, 0.5)
-    assert done.shortfalls == ["stub passed 1 of 3 cases, under the minimum of 50%."]
+    assert "passed 1 of 3 cases, under the minimum of 50%" in done.shortfalls[0]
     assert not any(request.streamed for request in model.requests)
     assert evaluate(Agent(model), cases("yes", "no"), min_pass_rate=0.5).ok
     assert not evaluate(Agent(model), cases("down")).ok
@@ -150,10 +150,13 @@ def test_redacted_text_is_in_no_file(tmp_path):
     assert not any(b"sk-abc" in file.read_bytes() for file in tmp_path.iterdir())
 
 
-def test_results_are_not_written_among_the_documents(tmp_path):
+def test_expected_answers_may_not_lie_among_the_documents(tmp_path):
     agent = Agent(documents=Documents(tmp_path, embeddings=None))
     with pytest.raises(BadInput, match="among the documents"):
         evaluate(agent, ["q"], out=tmp_path / "results")
+    (tmp_path / "cases.csv").write_text("question,expected\nq,a")
+    with pytest.raises(BadInput, match="among the documents"):
+        evaluate(agent, tmp_path / "cases.csv")
 
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\">]]>\x1b&"
