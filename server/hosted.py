@@ -1,14 +1,16 @@
 """Fits the chat into a gunicorn that someone else started, which tells an app nothing of itself."""
 
+import importlib.util
 import inspect
 import logging
+import os
 import sys
 import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from ..agent import BadInput
@@ -60,6 +62,7 @@ def patch_if_preloading() -> None:
     unpatched = ssl.SSLContext
     with warnings.catch_warnings(action="ignore", category=monkey.MonkeyPatchWarning):
         monkey.patch_all(subprocess=False, os=False, signal=False)
+    warnings.filterwarnings("ignore", "Patching more than once")  # The worker patches the rest.
     # This mends what the warning is about: a module that kept the old class recurses for ever.
     for name, module in list(sys.modules.items()):
         if not name.startswith("gevent") and vars(module).get("SSLContext") is unpatched:
@@ -106,10 +109,14 @@ def _let_threads_run_subprocesses() -> None:
 
     if not monkey.is_module_patched("subprocess"):
         return
-    ordinary: Callable[..., Any] = monkey.get_original("subprocess", "Popen")
+    spec: Any = importlib.util.find_spec("subprocess")
+    ordinary: Any = importlib.util.module_from_spec(spec)  # Patching has broken the first copy.
+    spec.loader.exec_module(ordinary)
+    ordinary.os = SimpleNamespace(**{name: monkey.get_original("os", name) for name in dir(os)})
+    ordinary.TimeoutExpired = subprocess.TimeoutExpired
     main_hub = get_hub()
 
     def new(cls: type, *args: Any, **options: Any) -> Any:
-        return object.__new__(cls) if get_hub() is main_hub else ordinary(*args, **options)
+        return object.__new__(cls) if get_hub() is main_hub else ordinary.Popen(*args, **options)
 
     subprocess.Popen.__new__ = staticmethod(new)  # pyright: ignore[reportAttributeAccessIssue]

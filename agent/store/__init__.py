@@ -75,4 +75,5 @@ class Store:
         return self._db.transact(work)
 
     def close(self) -> None:
+        self.keeper.close()
         self._db.close()

@@ -3,7 +3,6 @@
 import itertools
 import logging
 import threading
-import time
 from typing import TYPE_CHECKING
 
 from ..errors import AgentError
@@ -29,6 +28,7 @@ class Keeper:
         self._turns = turns
         self._lock = threading.Lock()
         self._watching = False
+        self._closed = threading.Event()
 
     def release(self, run: "Run") -> None:
         with self._lock:
@@ -46,10 +46,14 @@ class Keeper:
                 self._watching = True
                 threading.Thread(target=self._loop, name="ontoken-keeper", daemon=True).start()
 
+    def close(self) -> None:
+        self._closed.set()
+
     def _loop(self) -> None:
         failing = False
         for tick in itertools.count(1):
-            time.sleep(TICK_SECONDS)
+            if self._closed.wait(TICK_SECONDS):
+                return
             try:
                 has_turns = self._tick(save=tick % TICKS_PER_DRAFT == 0)
             except AgentError as error:

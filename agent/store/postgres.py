@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import random
 import re
 import secrets
@@ -113,11 +114,15 @@ class _Lease:
     """Says that this process lives, on a connection of its own, so that no query can delay it."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
-        self.worker, self.failing = secrets.token_hex(8), False
+        self._name, self.failing = secrets.token_hex(8), False
         self._settings = settings
         self._started = threading.Lock()
         self._tried, self._ended = threading.Event(), threading.Event()
         self._renewed = False
+
+    @property
+    def worker(self) -> str:
+        return f"{self._name}-{os.getpid()}"  # A store may be opened before a fork.
 
     def start(self) -> None:
         if self._started.acquire(blocking=False):
@@ -241,7 +246,10 @@ class Postgres:
             if not (may_be_stale and session.connection.broken):
                 raise
         finally:
-            self._idle.append(session) if session.is_reusable() else session.close()
+            if self._finalize.alive and session.is_reusable():
+                self._idle.append(session)
+            else:
+                session.close()
         _close_all(self._idle)  # Postgres has restarted since they were last used.
         return self._attempt(work, write)
 

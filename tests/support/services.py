@@ -6,9 +6,10 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from . import eventually, free_port, program, running
@@ -37,12 +38,30 @@ class Service:
         finally:
             self.start()
 
+    @contextmanager
+    def frozen(self):
+        """Connections stay open and get no answer, as when the network is cut."""
+        parent = psutil.Process(self.process.pid)
+        parent.suspend()
+        children = parent.children()
+        _signal_all(children, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal_all([*children, parent], signal.SIGCONT)
+
     def restart(self):
         self.stop()
         self.start()
 
     def _run(self, command, **popen):
         self.process = self._running.enter_context(running(command, self.port, **popen))
+
+
+def _signal_all(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 class Redis(Service):
@@ -94,6 +113,14 @@ class Postgres(Service):
     def connect(self, url=None):
         return self._psycopg.connect(url or self._url("postgres"), autocommit=True)
 
+    @contextmanager
+    def locking(self, url, turn_id):
+        """Hold the rows of a turn and of its conversation."""
+        tables = "ontoken_turns t JOIN ontoken_conversations c ON c.id = conversation_id"
+        with self.connect(url) as connection, connection.transaction():
+            connection.execute(f"SELECT FROM {tables} WHERE t.id = %s FOR UPDATE", (turn_id,))
+            yield
+
     def _url(self, database):
         return f"postgresql://ontoken:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
@@ -120,6 +147,18 @@ def started(kind):
 def shared_setup(postgres, redis):
     """The arguments that put `ontoken serve` on a new database and this Redis."""
     return ["--store", postgres.new_database(), "--redis", redis.url]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with started(Postgres) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with started(Redis) as service:
+        yield service
 
 
 @pytest.fixture(scope="session", params=["embedded", "postgres+redis"])
