@@ -1,8 +1,8 @@
 """Keeps other web sites from using a visitor's browser against the chat."""
 
 import ipaddress
+import re
 from functools import lru_cache
-from urllib.parse import urlsplit
 
 from flask import request
 
@@ -19,7 +19,7 @@ def is_loopback(host: str) -> bool:
 
 def refuse_foreign_host() -> None:
     """A site that points its own name at 127.0.0.1 would otherwise count as the same origin."""
-    if not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
+    if not is_loopback(re.sub(r":[0-9]*$", "", request.host).strip("[]")):
         raise Forbidden(
             "This server answers only to localhost: set ONTOKEN_API_KEYS, or make it --public."
         )
@@ -32,6 +32,8 @@ def refuse_cross_site_write() -> None:
     if site:
         allowed = site in ("same-origin", "none")
     else:
-        allowed = origin is None or origin.partition("://")[2] == request.host
+        # Browsers leave that header out over plain HTTP, where a proxy may have rewritten Host.
+        ours = (request.host, request.environ.get("HTTP_X_FORWARDED_HOST"))
+        allowed = origin is None or origin.partition("://")[2] in filter(None, ours)
     if not allowed:
         raise Forbidden("Requests from another site are refused.")

@@ -5,12 +5,13 @@ import hmac
 import secrets
 from collections.abc import Callable
 from typing import NamedTuple
+from uuid import UUID
 
 from flask import request
 from itsdangerous import BadSignature, Signer
 from werkzeug.wrappers import Response
 
-from ..agent import Unauthorized
+from ..agent import AgentError, Unauthorized
 
 Identify = Callable[[], object]
 COOKIE_SECONDS = 400 * 24 * 3600
@@ -25,6 +26,15 @@ class Identity(NamedTuple):
     @classmethod
     def named(cls, user: str) -> "Identity":
         return cls(f"user:{user}", user)
+
+
+def _name_of(user: object) -> str:
+    """`False`, or the printed form of a user object, could be the same for different people."""
+    if user is None or user is False:
+        return ""
+    if user is True or not isinstance(user, str | int | UUID):
+        raise AgentError("`identify` must return a user's name or id, or None.")
+    return str(user)
 
 
 class Identities:
@@ -47,8 +57,8 @@ class Identities:
             if user := self._users.get(mark):
                 return Identity.named(user)
             raise Unauthorized("Send a valid API key, as `Authorization: Bearer KEY`.")
-        if self._identify and (user := self._identify()) not in (None, ""):
-            return Identity.named(str(user))
+        if self._identify and (user := _name_of(self._identify())):
+            return Identity.named(user)
         browser = self._remembered("browser")
         return Identity(f"browser:{browser}" if browser else None)
 

@@ -20,7 +20,6 @@ _CODE = (
 )
 DIALECT: dict[str, Any] = {
     "options": {"html": False, "breaks": True, "linkify": True, "maxNesting": 20},
-    "linkify": {"fuzzy_link": False, "fuzzy_email": False},
     # An image is a request that the reader did not make, and `[1]: URL` would forge a citation.
     "disabled": ["image", "reference"],
     "links": "^(https?://|mailto:)",
@@ -80,7 +79,7 @@ def _from_dialect(_: object, tokens: Sequence[Token], index: int, *unused: objec
 
 def _new_parser() -> MarkdownIt:
     parser: Any = _Parser("js-default", DIALECT["options"]).disable(DIALECT["disabled"])
-    parser.linkify.set(DIALECT["linkify"])
+    parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # Not "returns.md".
     parser.add_render_rule("text", _text)
     for kind in DIALECT["html"]:
         parser.add_render_rule(kind, _from_dialect)

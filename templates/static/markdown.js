@@ -5,10 +5,12 @@ import MarkdownIt from "./vendor/markdown-it-15.2.2/markdown-it.esm.min.mjs";
 
 // A long open block is painted less often, so that the work grows with its length, not its square.
 const CHARACTERS_PER_MS = 200;
-const FRAME_MS = 16;
+export const FRAME_MS = 16;
 const MARKER = /[[【] ?\d[\d ,;，、–-]*[\]】]/g;
-const LINE_END = /\r\n?|\n/;
+const TABLE_HEAD_LINES = 2;
+const LINE_END = /\r?\n|\r(?!$)/; // A last \r may be the first half of \r\n.
 const ONLY_SYNTAX = /^[-+*#>=_`~|:\s]*$/;
+const ITEM_NUMBER = /^\s*\d{1,3}[.)]?\s*$/;
 
 const md = newParser(JSON.parse(byId("dialect").textContent));
 
@@ -47,82 +49,103 @@ const isEmptyCell = ({ type, content }) => type === "td_open" || (type === "inli
 function closeSpans(text) {
   const open = [];
   let end = text.length;
-  for (const { 0: run, index } of text.matchAll(/\\.|`+|\*+|~~/g)) {
+  for (const { 0: run, index } of text.matchAll(/\\.|`+|\*+|~+/g)) {
     const after = text[index + run.length];
+    const beginsWord = /\S/.test(after ?? "") && !/\w/.test(text[index - 1] ?? "");
     if (run === open.at(-1)) open.pop();
     else if (run[0] === "\\" || open.at(-1)?.[0] === "`") continue;
     else if (!after) end = index;
-    else if (run[0] === "`" || (/\S/.test(after) && !/\w/.test(text[index - 1] ?? ""))) open.push(run);
+    else if (run[0] === "`" || (run !== "~" && beginsWord)) open.push(run);
   }
   return text.slice(0, end).trimEnd() + open.reverse().join("");
 }
 
+/** Make the children of `parent`, from number `first` on, like `wanted`. */
+function showFrom(parent, first, wanted) {
+  let shown = parent.children[first];
+  for (const element of wanted) {
+    const next = shown?.nextElementSibling;
+    if (!shown) parent.append(element, "\n"); // The server's HTML has these line breaks.
+    else if (shown.tagName === element.tagName) morph(shown, element);
+    else shown.replaceWith(element);
+    shown = next;
+  }
+  while (shown?.nextSibling) shown.nextSibling.remove();
+  shown?.remove();
+}
+
 export class StreamedMarkdown {
   #root;
-  #open = ""; // The source after the finished blocks.
-  #finished = 0; // How many of the root's children are final.
-  #frame;
-  #timer;
-  #due = false;
+  #open = ""; // The source, less the finished blocks and the open table's finished rows.
+  #blocks = 0;
+  #rows = 0;
+  #unfinishedLength = 0;
+  #cancelPaint = null;
 
   constructor(root) {
     this.#root = root;
   }
 
-  reset(text) {
+  reset() {
+    this.close();
     this.#open = "";
-    this.#finished = 0;
-    this.append(text);
+    this.#blocks = this.#rows = this.#unfinishedLength = 0;
+    this.append("");
   }
 
   append(text) {
+    const rest = this.#unfinishedLength / CHARACTERS_PER_MS;
     this.#open += text;
-    if (this.#due) return;
-    this.#due = true;
-    const paint = () => (this.#frame = requestAnimationFrame(() => this.#paint()));
-    const rest = (this.#open.length - text.length) / CHARACTERS_PER_MS;
-    if (rest > FRAME_MS) this.#timer = setTimeout(paint, rest);
-    else paint();
+    this.#unfinishedLength += text.length;
+    if (this.#cancelPaint) return;
+    if (rest < FRAME_MS) return this.#paintNextFrame();
+    const timer = setTimeout(() => this.#paintNextFrame(), rest);
+    this.#cancelPaint = () => clearTimeout(timer);
   }
 
-  /** Paint no more. */
   close() {
-    clearTimeout(this.#timer);
-    cancelAnimationFrame(this.#frame);
-    this.#due = false;
+    this.#cancelPaint?.();
+    this.#cancelPaint = null;
+  }
+
+  #paintNextFrame() {
+    const frame = requestAnimationFrame(() => this.#paint());
+    this.#cancelPaint = () => cancelAnimationFrame(frame);
   }
 
   #paint() {
-    this.#due = false;
+    this.#cancelPaint = null;
     const lines = this.#open.split(LINE_END);
     const partial = lines.pop();
-    const settled = ONLY_SYNTAX.test(partial) ? "" : partial;
+    const undecided = ONLY_SYNTAX.test(partial) || (lines.length && ITEM_NUMBER.test(partial));
+    const settled = undecided ? "" : partial;
     const env = { afterBlankLine: !settled && lines.at(-1) === "" };
     const tokens = md.parse([...lines, settled].join("\n"), env);
-    this.#show(parse(md.renderer.render(tokens, md.options, env)));
-
-    // Two whole lines settle that a block has begun, and so that all before it are finished.
-    const starts = tokens.filter((t) => t.level === 0 && t.nesting !== -1).map((t) => t.map[0]);
-    const firstOpen = starts.findLastIndex((line) => line + 2 <= lines.length);
-    if (firstOpen > 0 && !this.#open.endsWith("\r")) {
-      this.#finished += firstOpen;
-      this.#open = [...lines.slice(starts[firstOpen]), partial].join("\n");
+    const blocks = [...parse(md.renderer.render(tokens, md.options, env)).children];
+    if (this.#rows) {
+      const body = this.#root.children[this.#blocks].querySelector("tbody");
+      showFrom(body, this.#rows, blocks.shift().querySelectorAll("tbody > tr"));
     }
+    showFrom(this.#root, this.#blocks + (this.#rows ? 1 : 0), blocks);
+    this.#forgetFinished(tokens, lines, partial);
   }
 
-  // Each block is followed by a line break, as in the server's HTML.
-  #show(fresh) {
-    let shown = this.#root.children[this.#finished];
-    for (const block of [...fresh.children]) {
-      const next = shown?.nextElementSibling;
-      if (!shown) this.#root.append(block, "\n");
-      else if (shown.tagName === block.tagName) morph(shown, block);
-      else shown.replaceWith(block);
-      shown = next;
+  #forgetFinished(tokens, lines, partial) {
+    // Two whole lines settle that a block has begun, and so that all before it are finished.
+    const blocks = tokens.filter((token) => token.level === 0 && token.nesting !== -1);
+    const finished = blocks.findLastIndex(({ map }) => map[0] + 2 <= lines.length);
+    if (finished < 0) return;
+    const { type, map } = blocks[finished];
+    const open = [...lines.slice(map[0]), partial];
+    if (finished) {
+      this.#blocks += finished;
+      this.#rows = 0;
+      this.#unfinishedLength = open.join("\n").length;
     }
-    if (shown) {
-      while (shown.nextSibling) shown.nextSibling.remove();
-      shown.remove();
+    if (type === "table_open") {
+      const allButLastRow = Math.min(map[1], lines.length) - map[0] - TABLE_HEAD_LINES - 1;
+      this.#rows += open.splice(TABLE_HEAD_LINES, allButLastRow).length;
     }
+    this.#open = open.join("\n");
   }
 }

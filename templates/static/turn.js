@@ -2,9 +2,11 @@
 
 import { announce, byId, morph, parse } from "./dom.js";
 import { follow } from "./follow.js";
-import { StreamedMarkdown } from "./markdown.js";
-import { get } from "./server.js";
+import { FRAME_MS, StreamedMarkdown } from "./markdown.js";
+import { get, sleep } from "./server.js";
 import { Steps } from "./steps.js";
+
+const CHIPS_AT_ONCE = 50;
 
 export const textOf = (element) => JSON.parse(element.dataset.text);
 
@@ -38,10 +40,21 @@ export async function watch(element) {
     } finally {
       turn.close();
     }
+    await turnMarkersIntoChips(element, ending);
     morph(element, ending);
   } while (element.dataset.status === "running"); // Another tab has approved a call.
   const parts = element.querySelectorAll(".answer, .card, .note, .failure p");
   announce([...parts].map((part) => part.textContent.trim()).join("\n"));
+}
+
+// Laying out hundreds of chips in one go would freeze the page. The last few are left to the morph.
+async function turnMarkersIntoChips(element, ending) {
+  const [markers, chips] = [element, ending].map((turn) => turn.querySelectorAll(".marker"));
+  const count = Math.min(markers.length, chips.length);
+  for (let done = 0; done + CHIPS_AT_ONCE < count && !document.hidden; done += CHIPS_AT_ONCE) {
+    for (let i = done; i < done + CHIPS_AT_ONCE; i++) morph(markers[i], chips[i].cloneNode(true));
+    await sleep(FRAME_MS);
+  }
 }
 
 class LiveTurn {
@@ -94,7 +107,7 @@ class LiveTurn {
   #replace(text, reasoning) {
     if (!text.startsWith(this.#text)) {
       this.#text = "";
-      this.#answer.reset("");
+      this.#answer.reset();
     }
     this.#write(text.slice(this.#text.length));
     this.#reasoning.lastElementChild.textContent = reasoning;
