@@ -34,8 +34,11 @@ export function showRunning(running) {
 }
 
 function fit() {
+  // If the form shrank while we measure, the conversation above it would lose its place.
+  box.form.style.minHeight = `${box.form.offsetHeight}px`;
   box.style.height = "auto";
   box.style.height = `${box.scrollHeight}px`;
+  box.form.style.minHeight = "";
 }
 
 box.addEventListener("input", () => {

@@ -3,8 +3,10 @@
 import { byId, morph, parse } from "./dom.js";
 import MarkdownIt from "./vendor/markdown-it-15.2.2/markdown-it.esm.min.mjs";
 
-// A long open block is painted less often, so that the work grows with its length, not its square.
+// A paint costs more with a long open block, or under many finished ones. Resting in proportion
+// makes the work grow with the answer's length, not with its square.
 const CHARACTERS_PER_MS = 200;
+const BLOCKS_PER_MS = 10;
 export const FRAME_MS = 16;
 const MARKER = /[[【] ?\d[\d ,;，、–-]*[\]】]/g;
 const TABLE_HEAD_LINES = 2;
@@ -94,7 +96,7 @@ export class StreamedMarkdown {
   }
 
   append(text) {
-    const rest = this.#unfinishedLength / CHARACTERS_PER_MS;
+    const rest = this.#unfinishedLength / CHARACTERS_PER_MS + this.#blocks / BLOCKS_PER_MS;
     this.#open += text;
     this.#unfinishedLength += text.length;
     if (this.#cancelPaint) return;

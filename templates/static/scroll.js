@@ -7,6 +7,7 @@ const NEAR_END_PX = 40;
 const scroller = byId("scroller");
 let following = true;
 let lastTop = 0;
+let lastHeight = 0;
 
 export function toLatest() {
   scroller.scrollTop = scroller.scrollHeight;
@@ -22,13 +23,16 @@ function setFollowing(value) {
 function noticeMovement() {
   const top = scroller.scrollTop;
   const below = scroller.scrollHeight - scroller.clientHeight - top;
-  // Content that shrinks also moves the top up, but leaves nothing below.
-  if (top < lastTop && below > 1) setFollowing(false);
+  // The top also moves up when the content shrinks or the view is resized.
+  if (top < lastTop && below > 1 && scroller.clientHeight === lastHeight) setFollowing(false);
   else if (top > lastTop && below < NEAR_END_PX) setFollowing(true);
   lastTop = top;
 }
 
-const sizes = new ResizeObserver(() => following && toLatest());
+const sizes = new ResizeObserver(() => {
+  lastHeight = scroller.clientHeight;
+  if (following) toLatest();
+});
 sizes.observe(scroller);
 sizes.observe(byId("thread"));
 scroller.addEventListener("scroll", noticeMovement);

@@ -149,6 +149,16 @@ def test_scrolling_up_holds_and_the_bottom_follows_again(chat, ask):
     assert scroller.evaluate(below) < 2
 
 
+def test_typing_a_long_draft_does_not_stop_the_following(chat, ask):
+    model = ask(chat).say("A line.\n\n" * 60 + "one")
+    expect(chat.answer).to_contain_text("one")
+    chat.box.fill("A draft\nof three\nlines")
+    chat.box.press_sequentially(" and more", delay=20)
+    model.say("\n\nA line." * 20).end()
+    chat.settled()
+    expect(chat.button("Copy answer")).to_be_in_viewport()
+
+
 def test_reloading_mid_answer_carries_on(chat, ask):
     model = ask(chat).think("Hmm. ").say("Step **one**,\n\n- then")
     expect(chat.answer).to_contain_text("then")
