@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ..providers import Source
 from ..providers.words import STOP_WORDS, keywords, sentences, terms
-from .values import Value, split_values
+from .values import Reading, Value, split_values
 
 _ENOUGH = 0.4  # the share of a claim that its evidence must hold
 _CLEARLY_BETTER = 0.25  # how much more another source must hold to be the one that was meant
@@ -56,15 +56,27 @@ class Statement:
 
 
 class Text:
-    """A source, read once for all the claims of an answer."""
+    """A source, read when a claim first needs it."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        place = re.sub(r"\b(?:page|row) \d+$", "", source.location)
-        self.heading = Statement(re.sub(r"[_/]|\.\w+$", " ", source.source) + f"; {place}")
-        self.sentences = _records(source.text) or list(map(Statement, sentences(source.text)))
-        self.words = {word for sentence in self.sentences for word in sentence.words}
-        self.offers = self.heading.offers.union(*(sentence.offers for sentence in self.sentences))
+
+    @cached_property
+    def heading(self) -> Statement:
+        name = re.sub(r"[_/]|\.\w+$", " ", self.source.source)
+        return Statement(name + "; " + re.sub(r"\b(?:page|row) \d+$", "", self.source.location))
+
+    @cached_property
+    def sentences(self) -> list[Statement]:
+        return _records(self.source.text) or list(map(Statement, sentences(self.source.text)))
+
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for sentence in self.sentences for word in sentence.words}
+
+    @cached_property
+    def offers(self) -> set[Reading]:
+        return self.heading.offers.union(*(sentence.offers for sentence in self.sentences))
 
 
 class Evidence(Struct):

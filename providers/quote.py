@@ -63,12 +63,12 @@ def _choose(question: str, borrowed: str, sources: list[Source]) -> list[_Senten
     weights = weigh(question, borrowed, lambda t: having[t] and 1 + rarity(having[t], len(found)))
     wants_amount = bool(_ASKS_AMOUNT.search(f"{question} {borrowed}"))
     for sentence in found:
-        sentence.score = _fit(sentence, weights) / (1 + 0.25 * sentence.rank)
+        sentence.score = _fit(sentence, weights) / (1 + 0.35 * sentence.rank)
         sentence.score *= 1.3 if wants_amount and _AMOUNT.search(sentence.text) else 1
         sentence.score *= 3 if named & sentence.terms else 1
     found.sort(key=lambda sentence: -sentence.score)
-    about = {t for s in found if s.source is found[0].source for t in s.terms | s.nearby}
-    if not named and not _speaks_of(keywords(question) or keywords(borrowed), about):
+    asked = keywords(question) or keywords(borrowed)
+    if not named and not any(_speaks_of(asked, found, rank) for rank in (0, found[0].rank)):
         return []
     chosen = found[:1]
     while len(chosen) < 3 and (extra := _next_best(found, chosen, weights)):
@@ -84,7 +84,8 @@ def _fit(sentence: _Sentence, weights: dict[str, float]) -> float:
     )
 
 
-def _speaks_of(asked: list[str], about: set[str]) -> bool:
+def _speaks_of(asked: list[str], found: list[_Sentence], rank: int) -> bool:
+    about = {term for s in found if s.rank == rank for term in s.terms | s.nearby}
     met = sum(not about.isdisjoint(with_roots([term])) for term in asked)
     return met > len(asked) / 2 or (met > 1 and met >= len(asked) * _ENOUGH)
 
@@ -100,11 +101,11 @@ def _next_best(
         if any(sentence.text == other.text for other in chosen):
             continue
         if is_record(sentence.text):
-            good = sentence.score >= best.score * 0.95
+            good = _fit(sentence, weights) >= _fit(best, weights)
         elif is_record(best.text):  # a row gives the facts, and a policy says what they mean
             good = sentence.terms & unsaid.keys()
         else:
-            good = sentence.score >= best.score * (0.4 if sentence.rank == best.rank else 0.65)
+            good = sentence.score >= best.score * (0.3 if sentence.rank == best.rank else 0.65)
         if good and len(_written([*chosen, sentence])) <= MAX_CHARACTERS:
             return sentence
     return None
