@@ -38,9 +38,8 @@ def metrics_folder(worker: Any, name: str) -> Path:
 
 def loading_gunicorn() -> Any:
     """The settings of the gunicorn that is loading the app at this moment, or None."""
-    arbiter = getattr(sys.modules.get("gunicorn.arbiter"), "Arbiter", None)
-    frame = inspect.currentframe() if arbiter else None
-    while arbiter and frame:
+    frame = inspect.currentframe()
+    while frame:
         if frame.f_globals.get("__name__") == "gunicorn.arbiter" and "self" in frame.f_locals:
             return frame.f_locals["self"].cfg
         frame = frame.f_back
@@ -65,8 +64,9 @@ def patch_if_preloading() -> None:
     warnings.filterwarnings("ignore", "Patching more than once")  # The worker patches the rest.
     # This mends what the warning is about: a module that kept the old class recurses for ever.
     for name, module in list(sys.modules.items()):
-        if not name.startswith("gevent") and vars(module).get("SSLContext") is unpatched:
-            vars(module)["SSLContext"] = ssl.SSLContext
+        names = getattr(module, "__dict__", {})
+        if not name.startswith("gevent") and names.get("SSLContext") is unpatched:
+            names["SSLContext"] = ssl.SSLContext
 
 
 def attach(chat: Chat, settings: Any, name: str) -> None:
@@ -93,11 +93,9 @@ def attach(chat: Chat, settings: Any, name: str) -> None:
         for watcher in watchers:
             watcher.join()
 
-    started, interrupted, exited = (
-        settings.post_worker_init,
-        settings.worker_int,
-        settings.worker_exit,
-    )
+    # The user's own hooks go on working.
+    started, interrupted = settings.post_worker_init, settings.worker_int
+    exited = settings.worker_exit
     settings.set("post_worker_init", lambda worker: (started(worker), start(worker)))
     settings.set("worker_int", lambda worker: (interrupted(worker), chat.runner.interrupt()))
     settings.set("worker_exit", lambda master, worker: (finish(worker), exited(master, worker)))

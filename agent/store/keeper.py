@@ -72,11 +72,9 @@ class Keeper:
         was_busy, drafts = bool(self.runs), []
         turns = self._turns.roll_call(self.runs)
         for turn_id, stop_requested, saved_id in turns:
-            if not (run := self.runs.get(turn_id)):
-                continue
             if stop_requested:
-                run.cancel.cancel()
-            if save:
+                self.stop(turn_id)
+            if save and (run := self.runs.get(turn_id)):
                 text, last_id = run.transcript.snapshot()
                 if last_id > saved_id:
                     drafts.append((turn_id, text, last_id))

@@ -61,7 +61,7 @@ def test_start_on_one_follow_on_a_second_approve_and_stop_on_a_third(
         assert one.events(turn_id) == three.events(turn_id) == seen
         assert entries(tmp_path / "ledger") == ["mail"]
         with redis.connect() as client:
-            assert all(0 < client.ttl(key) <= 300 for key in client.keys())
+            assert all(0 < client.ttl(key) <= 300 for key in client.scan_iter())
             assert client.exists(f"ontoken:events:{turn_id}")
 
 
