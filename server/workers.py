@@ -25,6 +25,8 @@ class Worker(GeventWorker):
         """The command has patched all that should be."""
 
     def run(self) -> None:
+        if not self.alive:  # Told to go while it was loading.
+            return
         chat: Any = self.wsgi
         chat.metrics.share(metrics_folder(self, "ontoken"))
         gevent.spawn(self._report_in)
