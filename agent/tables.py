@@ -1,21 +1,18 @@
 """Text files and tables, however people saved them."""
 
 import csv
-import datetime
 import io
 import re
-import warnings
-import zipfile
 from collections import Counter
-from itertools import islice
+from collections.abc import Iterable
+from itertools import islice, starmap
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
 from .errors import BadInput
+from .office import read_workbook
 
-MAX_UNPACKED_BYTES = 500_000_000
 _SAMPLE_ROWS = 50
 
 
@@ -55,36 +52,27 @@ def read_tables(path: Path, column: str | None = None) -> list[Table]:
     """The table of a CSV or TSV file, or one for each visible sheet of an XLSX workbook.
 
     Empty rows are left out. With `column`, the header is the first row that has that name, in any
-    case; sheets without it are left out, and a row with more cells than the header is an error.
+    case; sheets without it are left out; and a row with more cells than the header, or a formula
+    with no result, is an error.
     """
     wanted = column.casefold() if column else None
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        sheets = _workbook(path)
+        book, uncalculated = read_workbook(path)
+        sheets = {name: _filled(starmap(_row, cells.items())) for name, cells in book.items()}
     else:
-        sheets = {"": _delimited(path, wanted)}
+        sheets, uncalculated = {"": _delimited(path, wanted)}, {}
     tables = []
     for sheet, rows in sheets.items():
         if (at := _header_at(rows, wanted)) is not None:
+            if column and sheet in uncalculated:
+                raise BadInput(
+                    f"{path.name}: Cell {uncalculated[sheet]} of {sheet} is a formula that was "
+                    "never calculated; open the file in a spreadsheet and save it."
+                )
             tables.append(_table(path, sheet, rows, at, strict=bool(column)))
     if column and not tables:
         raise BadInput(f'{path.name} has no header row with a column named "{column}".')
     return tables
-
-
-def check_office_file(path: Path) -> None:
-    """Refuse a DOCX or XLSX file that is encrypted, is no such file, or unpacks to too much."""
-    try:
-        with path.open("rb") as file:
-            if file.read(4) == b"\xd0\xcf\x11\xe0":
-                raise BadInput(f"{path.name} is encrypted, or in the format of Office 2003.")
-            with zipfile.ZipFile(file) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-    except OSError as error:
-        raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from error
-    except zipfile.BadZipFile as error:
-        raise BadInput(f"{path.name} is damaged, or is not an Office file.") from error
-    if size > MAX_UNPACKED_BYTES:
-        raise BadInput(f"{path.name} is too large: over {MAX_UNPACKED_BYTES // 10**6} MB unpacked.")
 
 
 def _table(path: Path, sheet: str, rows: list[Row], at: int, strict: bool) -> Table:
@@ -139,6 +127,10 @@ def _row(number: int, cells: list[str]) -> Row:
     return Row(number, cells)
 
 
+def _filled(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.cells]
+
+
 def _delimited(path: Path, column: str | None) -> list[Row]:
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
@@ -157,7 +149,7 @@ def _delimited(path: Path, column: str | None) -> list[Row]:
             raise BadInput(f"{path.name}: Row {number} opens a quote that is never closed.")
         first = records.line_num
         rows.append(_row(number, cells))
-    return [row for row in rows if row.cells]
+    return _filled(rows)
 
 
 def _well_quoted(lines: list[str], separator: str) -> bool:
@@ -183,44 +175,3 @@ def _separator(sample: str, column: str | None) -> str:
 
     best = max("\t;,|", key=fit)
     return best if fit(best)[0] else "\0"  # one column, whose cells may hold any of them
-
-
-def _workbook(path: Path) -> dict[str, list[Row]]:
-    import openpyxl
-
-    check_office_file(path)
-    sheets = {}
-    try:
-        # openpyxl warns of styles and extensions that it drops, which hold no text.
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            book: Any = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                if sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # other programs often record them wrongly
-                    rows = (_row(n, list(map(_shown, r))) for n, r in enumerate(sheet.rows, 1))
-                    sheets[sheet.title] = [row for row in rows if row.cells]
-    except Exception as error:
-        raise BadInput(f"{path.name} is damaged, or is not a workbook ({error}).") from error
-    return sheets
-
-
-def _shown(cell: Any) -> str:
-    """A cell as it was typed: 15% and 00123 rather than 0.15 and 123. Dates are ISO."""
-    value = cell.value
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if not isinstance(value, int | float):
-        return str(value)
-    style = cell.number_format or ""
-    if style.endswith("%"):
-        return f"{value * 100:.15g}%"
-    text = str(value) if isinstance(value, int) else f"{value:.15g}"
-    if (places := re.search(r"0\.(0+)", style)) and round(value, len(places[1])) == value:
-        text = f"{value:.{len(places[1])}f}"
-    if currency := re.search(r"(?<!\[)[$€£¥]", style):
-        return currency[0] + text
-    return text.zfill(len(style)) if set(style) == {"0"} else text

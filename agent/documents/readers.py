@@ -6,7 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from ..errors import BadInput
-from ..tables import check_office_file, read_tables, read_text
+from ..office import check_office_file
+from ..tables import read_tables, read_text
 from .passages import Section, markdown_sections, record, unwrapped
 
 MAX_BYTES = 100_000_000

@@ -96,3 +96,34 @@ def test_a_workbook_gives_cells_as_they_were_typed(tmp_path):
     cells = ["42", "0.3", "15%", "00123", "1.50", "2026-03-01", "TRUE", "$9.50"]
     assert (table.title, table.rows) == ("Cases", [Row(3, cells)])
     assert [table.sheet for table in read_tables(tmp_path / "t.XLSX")] == ["Sheet", "Notes"]
+
+
+def workbook(tmp_path, rows, merged=(), styles=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    for cell, style in styles:
+        book.active[cell].number_format = style
+    book.save(tmp_path / "t.xlsx")
+    return tmp_path / "t.xlsx"
+
+
+def test_a_cell_merged_down_the_rows_counts_for_each(tmp_path):
+    rows = [["Stock"], ["sku", "aisle"], ["A", "Tools"], ["B"], [], ["C"]]
+    [table] = read_tables(workbook(tmp_path, rows, merged=["A1:B1", "B3:B5"]))
+    assert table.title == "Stock"
+    assert [row.cells for row in table.rows] == [["A", "Tools"], ["B", "Tools"], ["C", ""]]
+
+
+def test_thousands_keep_their_separators(tmp_path):
+    styles = [("A2", '"$"#,##0'), ("B2", "#,##0.00")]
+    [table] = read_tables(workbook(tmp_path, [list("abc"), [1200, 1234.5, 1200]], styles=styles))
+    assert table.rows[0].cells == ["$1,200", "1,234.50", "1200"]
+
+
+def test_a_formula_with_no_result_is_not_taken_for_an_empty_cell(tmp_path):
+    path = workbook(tmp_path, [["question", "expected"], ["One and one?", "=1+1"]])
+    with pytest.raises(BadInput, match="Cell B2 of Sheet is a formula that was never calculated"):
+        read_tables(path, "question")
