@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import MethodType
+from types import MethodType, SimpleNamespace
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 import pydantic
@@ -64,12 +64,9 @@ class Tool(Generic[P, R]):
             )
         doc = docstring_parser.parse(inspect.getdoc(plain) or "")
         notes = {each.arg_name: each.description for each in doc.params}
-        hints = get_type_hints(
-            plain if inspect.isroutine(plain) else type(plain).__call__, include_extras=True
-        )
         bound = getattr(function, "keywords", {})
         self._parameters = [
-            each.replace(annotation=hints.get(each.name, Any))
+            each.replace(annotation=self._hint(plain, each))
             for each in inspect.signature(function).parameters.values()
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name not in bound
         ]
@@ -106,6 +103,21 @@ class Tool(Generic[P, R]):
                 named[each.name] = value
         function: Callable[..., Any] = self.function
         return lambda: function(*positional, **named)
+
+    def _hint(self, function: Any, parameter: inspect.Parameter) -> Any:
+        """One at a time, since the types that the model never sends may be for checkers only."""
+        if parameter.annotation is parameter.empty:
+            return Any
+        routine = function if inspect.isroutine(function) else type(function).__call__
+        names = getattr(inspect.unwrap(routine), "__globals__", {})
+        alone = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        try:
+            return get_type_hints(alone, names, include_extras=True)["hint"]
+        except NameError as error:
+            raise TypeError(
+                f"The type of {parameter.name} in the tool {self.name} is unknown when the "
+                f"program runs: import {error.name} at the top of its module."
+            ) from None
 
     def _model(self, notes: dict[str, str | None]) -> type[pydantic.BaseModel]:
         # Aliases let a parameter be called `schema`, `json` or `_id`, which a field cannot.

@@ -37,6 +37,15 @@ class Line(pydantic.BaseModel):
     sku: str
 
 
+def test_only_the_types_that_the_model_sends_must_exist_at_run_time():
+    def count(database: "Unimported", size: "Size") -> "Unimported":  # noqa: F821
+        return 1
+
+    assert list(tool(functools.partial(count, database=1)).spec.parameters["required"]) == ["size"]
+    with pytest.raises(TypeError, match=r"type of database in the tool count .* import Unimported"):
+        tool(count)
+
+
 def test_the_schema_comes_from_hints_and_docstring():
     @tool
     def order(
