@@ -39,6 +39,10 @@ class Quote:
     """Streams the one to three best sentences of the last user message's sources, cited."""
 
     model = "quote"
+    NOTICE = (
+        "No model is named, so answers are sentences quoted from the documents. "
+        "Name one with --model, such as --model anthropic:claude-haiku-4-5."
+    )
 
     def complete(
         self, messages: Sequence[Message], params: Params, on_token: OnToken | None = None

@@ -108,6 +108,7 @@ def _add_conversations(api: Blueprint, chat: Chat) -> None:
 
     @api.patch("/conversations/<conversation_id>")
     def rename(conversation_id: str) -> Response:
+        chat.check_conversation(conversation_id)  # A stranger gets 404, whatever the body.
         chat.rename(conversation_id, read_body(Renaming).title)
         return Response(status=204)
 

@@ -117,16 +117,19 @@ class Chat:
         owner = self.caller.owner
         return self.agent.records.conversations.of(owner, query, limit, offset) if owner else []
 
+    def check_conversation(self, conversation_id: str) -> None:
+        self._check(self.agent.records.conversations.get(conversation_id).owner, "conversation")
+
     def conversation(self, conversation_id: str) -> Conversation:
-        self._check_conversation(conversation_id)
+        self.check_conversation(conversation_id)
         return self.agent.conversation(conversation_id)
 
     def rename(self, conversation_id: str, title: str) -> None:
-        self._check_conversation(conversation_id)
+        self.check_conversation(conversation_id)
         self.agent.records.conversations.rename(conversation_id, title)
 
     def delete(self, conversation_id: str) -> None:
-        self._check_conversation(conversation_id)
+        self.check_conversation(conversation_id)
         self.agent.delete(conversation_id)
 
     def start(self) -> None:
@@ -159,9 +162,6 @@ class Chat:
             with suppress(AgentError):
                 self.agent.records.conversations.expire(seconds)
             time.sleep(min(seconds / 2, 60))
-
-    def _check_conversation(self, conversation_id: str) -> None:
-        self._check(self.agent.records.conversations.get(conversation_id).owner, "conversation")
 
     def _check(self, owner: str | None, what: str) -> None:
         if owner not in (None, self.caller.owner):

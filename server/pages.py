@@ -85,7 +85,7 @@ def _chat_page(chat: Chat, conversation_id: str | None, draft: str = "", problem
         chat,
         "chat.html",
         conversation=chat.conversation(conversation_id) if conversation_id else None,
-        only_quotes=isinstance(chat.agent.provider_for(), Quote),
+        notice=Quote.NOTICE if isinstance(chat.agent.provider_for(), Quote) else "",
         user=chat.caller.user,
         can_sign_out=chat.identities.needs_key,
         draft=draft,

@@ -10,9 +10,10 @@ import time
 from functools import cache
 from typing import Any
 
-import gevent.socket
-import gevent.thread
+import gevent
 from gevent import get_hub, monkey
+from gevent.socket import socket as Socket
+from gevent.thread import LockType
 
 LONGEST_POLL_SECONDS = 0.005
 
@@ -20,8 +21,8 @@ LONGEST_POLL_SECONDS = 0.005
 @cache
 def share_across_threads() -> None:
     """Call it on the loop's own thread, before any other thread runs."""
-    _move_sockets(gevent.socket.socket)
-    _poll_shared_locks(gevent.thread.LockType)
+    _move_sockets(Socket)
+    _poll_shared_locks(LockType)
 
 
 def _move_sockets(socket: Any) -> None:

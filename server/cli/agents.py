@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from ...agent import Agent
 
 DEMO = "ontoken.agent.demo"
-QUOTE_NOTICE = (
-    "No model is named, so answers are sentences quoted from the documents. "
-    "Name one with --model, such as --model anthropic:claude-haiku-4-5."
-)
 
 
 def option(name: str, *names: str, **details: Any) -> Callable[[Any], Any]:
@@ -39,7 +35,9 @@ def origin_of(model: str | None, docs: str | None, source: str | None) -> str:
     return str(Path(source).expanduser().resolve()) if _is_file(source) else source
 
 
-def load_agent(model: str | None, docs: str | None, source: str | None) -> "Agent":
+def load_agent(
+    model: str | None, docs: str | None, source: str | None, *, quiet: bool = False
+) -> "Agent":
     """The agent with its documents indexed. Notices go to stderr."""
     from ...agent import Agent, Documents
     from ...providers import Quote
@@ -49,10 +47,10 @@ def load_agent(model: str | None, docs: str | None, source: str | None) -> "Agen
         changes["documents"] = Documents(docs)
     origin = origin_of(model, docs, source)
     agent = _agent_in(origin).replace(**changes) if origin else Agent(**changes)
-    if isinstance(agent.provider_for(), Quote):
-        click.echo(QUOTE_NOTICE, err=True)
+    if isinstance(agent.provider_for(), Quote) and not quiet:
+        click.echo(Quote.NOTICE, err=True)
     if isinstance(agent.documents, Documents):
-        agent.documents.refresh(_show_progress)
+        agent.documents.refresh(_progress_line())
     return agent
 
 
@@ -83,9 +81,15 @@ def _agent_in(origin: str) -> "Agent":
     return agent
 
 
-def _show_progress(done: int, total: int) -> None:
-    if sys.stderr.isatty():
-        line = f"Indexing the documents: {done:,} of {total:,}" if done < total else ""
-        click.echo(f"\r\x1b[K{line}", err=True, nl=False)
-    elif done == total or done * 10 // total > (done - 1) * 10 // total:
-        click.echo(f"Indexing the documents: {done:,} of {total:,}", err=True)
+def _progress_line() -> Callable[[int, int], None]:
+    tenths = None
+
+    def show(done: int, total: int) -> None:
+        nonlocal tenths
+        line = f"Indexing the documents: {100 * done // total}%"
+        if sys.stderr.isatty():
+            click.echo(f"\r\x1b[K{line if done < total else ''}", err=True, nl=False)
+        elif tenths != (tenths := 10 * done // total):
+            click.echo(line, err=True)
+
+    return show

@@ -60,8 +60,9 @@ def serve(
     check_workers(workers, options)
     logging.getLogger("ontoken").setLevel(log_level.upper())
 
-    def make_chat() -> Chat:
-        return Chat(load_agent(model, docs, source), options, None, origin_of(model, docs, source))
+    def make_chat(quiet: bool = False) -> Chat:
+        agent = load_agent(model, docs, source, quiet=quiet)
+        return Chat(agent, options, None, origin_of(model, docs, source))
 
     def listen_as(name: str) -> Any:
         socket = listener.listen(host, port)
@@ -75,6 +76,7 @@ def serve(
     elif hasattr(os, "fork"):
         from ..workers import rehearse, serve_workers
 
-        serve_workers(make_chat, listen_as(rehearse(make_chat)), workers, options)
+        socket = listen_as(rehearse(make_chat))
+        serve_workers(lambda: make_chat(quiet=True), socket, workers, options)
     else:
         raise BadInput("--workers needs Linux or macOS: here, start several servers instead.")

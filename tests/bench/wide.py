@@ -1,6 +1,6 @@
 """Every feature through every interface, at its usual size and at ten times that.
 
-Figures are the median milliseconds of one turn, or of one page load. The terminal's include start-up.
+Figures are the median milliseconds of one turn or page load. The terminal's include start-up.
 """
 
 import json

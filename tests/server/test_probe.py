@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.server.cutter import cutting
 from tests.server.desk import KEY, desk_served
 from tests.support import ONTOKEN, eventually, free_port
+from tests.support.cutter import cutting
 from tests.support.nginx import nginx
 
 BUFFER = "proxy_ignore_headers X-Accel-Buffering;"

@@ -20,11 +20,11 @@ from ontoken.agent import (
 )
 from ontoken.providers import RateLimited, StreamCut
 from ontoken.server import Client
-from tests.server.cutter import cutting
 from tests.server.desk import KEY, desk, desk_served
 from tests.server.shop import entries
 from tests.server.vendor import NO_HEADERS, SILENCE
 from tests.support import eventually, free_port, replayed
+from tests.support.cutter import cutting
 from tests.support.nginx import nginx
 
 

@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from tests.server.cutter import cutting
 from tests.support.browser import visitor
+from tests.support.cutter import cutting
 from tests.templates.puppet import Script, serving_puppet
 
 KEEP_SOURCES = """
