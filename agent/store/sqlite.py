@@ -2,7 +2,6 @@
 
 import secrets
 import sqlite3
-import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from ..errors import BadInput, Unavailable
 from ..offload import Offload, in_place
+from .batches import Batches
 from .database import LOCK_WAIT_SECONDS, Transaction
 from .schema import migrate
 
@@ -30,8 +30,7 @@ class SQLite:
     is_away = False
 
     def __init__(self, path: Path | None, offload: Offload = in_place) -> None:
-        self._path, self._offload = path and path.expanduser().resolve(), offload
-        self._turnstile = threading.Lock()
+        self._path, self._offload = path and path.expanduser().resolve(), Batches(offload)
         self._connection: sqlite3.Connection | None = None
         self._worker = ""
         self._open = ExitStack()
@@ -43,8 +42,7 @@ class SQLite:
 
     def transact(self, work: Callable[[Transaction], T], *, write: bool = True) -> T:
         try:
-            with self._turnstile:
-                return self._offload(lambda: self._transact(work, write))
+            return self._offload(lambda: self._transact(work, write))
         except sqlite3.Error as error:
             raise Unavailable(f"The store is unavailable: {error}.") from error
 
