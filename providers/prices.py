@@ -75,6 +75,11 @@ def cost_usd(usage: Usage, price: Price | None, vendor: str, *models: str) -> fl
     return None
 
 
+def load_prices() -> None:
+    """Load the list now, where the end of the first call would."""
+    _listing("openai", "")
+
+
 @lru_cache(maxsize=1024)
 def _listing(vendor: str, model: str) -> "PriceCalculation | None":
     """`vendor` is an id in the price list, or an API's address."""

@@ -15,6 +15,7 @@ from ..agent import Agent, AgentError, Conversation, Documents, NotFound, Reply
 from ..agent.folders import user_folder
 from ..agent.store import Repeated, Store
 from ..agent.store.urls import needs_extra
+from ..providers.prices import load_prices
 from .guards import is_loopback
 from .identity import Identify, Identities, Identity
 from .log import EventLog, MemoryLog
@@ -53,6 +54,7 @@ class Chat:
         self.runner = Runner(self.log, options, self.metrics)
         self.identities = Identities(secret, options.api_keys, identify)
         self._started = threading.Lock()
+        load_prices()  # Else the first turn to end would hold up all the others.
 
     @property
     def caller(self) -> Identity:

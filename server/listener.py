@@ -15,6 +15,7 @@ from gevent.pywsgi import WSGIHandler, WSGIServer
 from ..agent import BadInput
 from .app import app_for
 from .chat import Chat
+from .threads import SharedLookups
 
 BACKLOG = 8192
 IDLE_SECONDS = 75
@@ -57,7 +58,7 @@ def tune_process() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    gc.collect()
+    gevent.get_hub().resolver = SharedLookups()  # pyright: ignore[reportAttributeAccessIssue]
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
 

@@ -3,15 +3,18 @@
 import contextvars
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import gevent.event
 from gevent import monkey
+from gevent.resolver.thread import Resolver
 from gevent.threadpool import ThreadPool
 
 from .sharing import share_across_threads
 
 T = TypeVar("T")
+LOOKUP_SECONDS = 0.2
 
 
 def is_patched() -> bool:
@@ -49,3 +52,22 @@ def _caught(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
         return work(), None
     except BaseException as error:
         return None, error
+
+
+class SharedLookups(Resolver):
+    """Connections that open together share one look-up, where each would queue for a thread."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._recent: dict[Any, Any] = {}
+
+    def getaddrinfo(self, *args: Any, **options: Any) -> Any:
+        key = (*args, *options.items())
+        if key not in self._recent:
+            look_up = partial(super().getaddrinfo, *args, **options)
+            self._recent[key] = gevent.spawn(_caught, look_up)
+            gevent.spawn_later(LOOKUP_SECONDS, self._recent.pop, key)
+        addresses, error = self._recent[key].get()
+        if error:
+            raise error
+        return addresses
