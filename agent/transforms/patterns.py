@@ -117,4 +117,6 @@ def _probe(pattern: regex.Pattern[str]) -> regex.Pattern[str]:
         raise refuse("the REVERSE, POSIX or WORD flag")
     comment, end = (r"|\#[^\n]*", "\n") if pattern.flags & regex.VERBOSE else ("", "")
     guarded = re.sub(_SYNTAX + comment, guard, pattern.pattern, flags=re.DOTALL)
-    return regex.compile(f"(?>{_once_per_run(guarded)}{end})(*FAIL)", pattern.flags)
+    # The second branch hides any literal from the engine, which in a partial search would look
+    # for it from every position to the end of the text.
+    return regex.compile(f"(?:(?>{_once_per_run(guarded)}{end})|(*FAIL))(*FAIL)", pattern.flags)

@@ -94,6 +94,11 @@ def test_no_piece_of_a_long_match_gets_out():
     assert outcome(lambda: Redact(PEM), f"a {key} b {key}") == "a [redacted] b [redacted]"
 
 
+def test_a_whole_long_answer_gets_through_when_a_pattern_s_literal_never_comes():
+    text = "word " * 400_000  # In quadratic time, this would take many minutes.
+    assert Redact(r"[\w.]+@[\w.]+").feed(text) == text
+
+
 def test_holds_only_what_could_match():
     redact = Redact(r"\bsk-\w+", r"[\w.]+@\w+\.com", PEM)
     pieces = ["w0 ", "w1 sk", "-12", "3 w2 "]
