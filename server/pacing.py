@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ..providers import OnToken, TokenDelta
 
 TOKENS_WORTH_A_WAKE = 32
+BUSY_REST_SECONDS = 0.002
 
 
 def rest_seconds(turns: int) -> float:
@@ -34,6 +35,8 @@ class Pacer:
     def before_read(self) -> None:
         tokens, self._unrested = self._unrested, 0
         if tokens >= TOKENS_WORTH_A_WAKE:
-            time.sleep(0)  # A socket that is always ready would starve the other turns.
+            # A socket that is always ready would starve the other turns. After a sleep of 0,
+            # gevent would come back fifty times before it looked at their sockets.
+            time.sleep(BUSY_REST_SECONDS)
         elif tokens and self._speaking and (rest := rest_seconds(self._turns())):
             time.sleep(rest)

@@ -1,4 +1,4 @@
-"""One user's turns over HTTP: the first token, Stop, and a conversation that grows long."""
+"""One user's turns over HTTP: the first token, Stop, a busy neighbour, a long conversation."""
 
 import json
 import sqlite3
@@ -17,12 +17,29 @@ from .load import usage
 
 STREAM = {"Accept": "text/event-stream"}
 
+BY_QUESTION = """
+import os
+from ontoken.agent import Agent, Redact, Tidy
+from ontoken.providers import OpenAICompatible
+
+short = OpenAICompatible("m", base_url=os.environ["OPENAI_BASE_URL"])
+long = OpenAICompatible("m", base_url="OTHER/tokens=50000/v1")
+
+class ByQuestion:
+    def complete(self, messages, params, on_token=None):
+        model = long if messages[-1].content == "Long" else short
+        return model.complete(messages, params, on_token)
+
+agent = Agent(ByQuestion(), transforms=[Tidy, Redact("[a-z.]+@[a-z.]+")])
+"""
+
 
 @contextmanager
-def server(script):
+def server(script, source="from ontoken.agent import Agent; agent = Agent('openai-chat:m')"):
     with upstream.serving() as address, tempfile.TemporaryDirectory() as folder:
         env, store = {"OPENAI_BASE_URL": f"{address}/{script}/v1"}, Path(folder, "store.db")
-        with serving("--model", "openai-chat:m", "--store", store, env=env) as api:
+        (agent := Path(folder, "agent.py")).write_text(source)
+        with serving("--agent", agent, "--store", store, env=env) as api:
             yield api, address, store
 
 
@@ -34,15 +51,18 @@ def report(name, **figures):
     print(json.dumps({"bench": name} | {k: round(v, 2) for k, v in figures.items()}), flush=True)
 
 
+def first_token_ms(api):
+    began = time.perf_counter()
+    with api.request("POST", "/api/chat", STREAM, json={"message": "Hi"}, stream=True) as response:
+        until(stream := records(response), "w0")
+        waited = ms_since(began)
+        list(stream)
+    return waited
+
+
 def first_token():
-    firsts = []
     with server("tokens=500,rate=250") as (api, _, _):
-        for _ in range(5):
-            began = time.perf_counter()
-            with api.request("POST", "/api/chat", STREAM, json={"message": "Hi"}, stream=True) as r:
-                until(stream := records(r), "w0 ")
-                firsts.append(ms_since(began))
-                list(stream)
+        firsts = [first_token_ms(api) for _ in range(5)]
         began = time.perf_counter()
         api.post("/api/chat", message="Hi").raise_for_status()
         buffered = ms_since(began)
@@ -61,6 +81,20 @@ def stop():
                 pass
             delays.append(ms_since(began))
     report("stop", median_ms=median(delays), worst_ms=max(delays))
+
+
+def neighbour():
+    """First tokens alone, and beside a turn that takes 50,000 tokens as fast as it can."""
+    with (
+        upstream.serving() as other,
+        server("tokens=5", BY_QUESTION.replace("OTHER", other)) as (api, _, _),
+    ):
+        alone, beside = [first_token_ms(api) for _ in range(30)], []
+        for _ in range(5):
+            turn_id = api.submit("Long")
+            while api.get(f"/api/turns/{turn_id}").json()["status"] == "running":
+                beside.append(first_token_ms(api))
+    report("neighbour", alone_ms=median(alone), beside_ms=median(beside), worst_ms=max(beside))
 
 
 def long_conversation(conversations=20):
@@ -85,4 +119,5 @@ def long_conversation(conversations=20):
 if __name__ == "__main__":
     first_token()
     stop()
+    neighbour()
     long_conversation()
