@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHES ?= compare turns sdk hedging wide soak cluster index retrieval page evaluation
 
-.PHONY: run test lint
+.PHONY: run test lint bench
 
 run: .venv/run-ready
 	$(BIN)/ontoken serve $(ARGS)
@@ -14,6 +15,15 @@ lint: .venv/test-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
+bench: .venv/bench-ready .venv-peers/ready
+	mkdir -p build/bench
+	@for name in $(BENCHES); do \
+		echo "== $$name"; \
+		$(BIN)/python -m tests.bench.$$name > build/bench/$$name.jsonl || exit; \
+		cat build/bench/$$name.jsonl; \
+	done
+	$(if $(filter compare,$(BENCHES)),$(BIN)/python -m tests.bench.plot build/bench/compare.jsonl build/bench/cpu.svg)
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ontoken needs Python 3.11 or newer: name one with PYTHON=...")'
 	$(PYTHON) -m venv .venv
@@ -24,4 +34,13 @@ $(BIN)/python:
 
 .venv/test-ready: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[semantic,postgres,redis,test]'
+	touch $@
+
+.venv/bench-ready: .venv/test-ready
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	touch $@
+
+.venv-peers/ready: tests/bench/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
 	touch $@

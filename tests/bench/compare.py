@@ -46,11 +46,13 @@ def run(server, workload):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--servers", default="ontoken,adr,langchain")
-    parser.add_argument("--workloads", default="first,burst,paced,crowd")
+    parser.add_argument("--workloads", default=",".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    servers = options.servers.split(",")
+    chosen = options.servers.split(",")
     for workload in options.workloads.split(","):
+        # A flood takes minutes a round, so only the fastest peer gets one.
+        servers = [name for name in chosen if (name, workload) != ("langchain", "flood")]
         rounds = [[run(server, workload) for server in servers] for _ in range(options.rounds)]
         for server, rows in zip(servers, zip(*rounds, strict=True), strict=True):
             medians = {key: statistics.median_low(row[key] for row in rows) for key in rows[0]}
