@@ -54,7 +54,8 @@ def report(name, **figures):
 def first_token_ms(api):
     began = time.perf_counter()
     with api.request("POST", "/api/chat", STREAM, json={"message": "Hi"}, stream=True) as response:
-        until(stream := records(response), "w0")
+        stream = records(response)
+        next(record for record in stream if "delta" in record.data)
         waited = ms_since(began)
         list(stream)
     return waited
