@@ -181,6 +181,8 @@ class _Call:
             failure = ContextOverflow(str(failure), max(limits, default=None))
         for count in ("tokens_in", "tokens_out", "cost_usd"):
             setattr(failure, count, _plus(0, errors, count) or None)
+        if self._ready_at:  # So that a `Fallback` around this one asks again.
+            failure.retry_after = max(min(self._ready_at.values()) - monotonic(), 0)
         return failure
 
     def _check_caller(self) -> None:

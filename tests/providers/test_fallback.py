@@ -133,6 +133,12 @@ def test_backoff_comes_only_after_everyone_has_refused(mock, quick_backoff):
     assert len(first.requests) == len(second.requests) == 7
 
 
+def test_a_chain_within_a_chain_is_asked_again_too(mock, quick_backoff):
+    busy = mock(reply({}, 503), sse(*CHAT.events("Hi")))
+    chain = Fallback(Fallback(CHAT.at(busy.url), Stub(BadKey("No."))), Stub(BadKey("No.")))
+    assert streamed(chain)[0].text == "Hi"
+
+
 def test_a_failing_provider_rests_and_is_tried_again(monkeypatch):
     first = Stub(*[Unavailable("Down.")] * 4, "first")
     chain, now = Fallback(first, Stub("second")), time.monotonic()
