@@ -72,6 +72,10 @@ def test_it_says_when_nothing_fits(question):
     assert ask_demo(question) == NOTHING
 
 
+def test_it_reads_only_as_much_of_a_question_as_search_does():
+    assert "2 years" in ask_demo("How long is the warranty?".ljust(4000) + "SKU-99-Z")
+
+
 def test_a_question_in_the_source_leads_to_its_answer():
     faq = Source(1, "faq.md", "Can I bring my dog?\nYes, on a lead.\nIs parking free?\nAfter six.")
     assert answer("Can I bring a dog?", [faq]) == "Yes, on a lead. [1]"
