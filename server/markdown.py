@@ -64,6 +64,11 @@ class _Parser(MarkdownIt):
     def normalizeLink(self, url: str) -> str:
         return normalizeLink(_TAG.sub("", url))
 
+    def normalizeLinkText(self, link: str) -> str:
+        """Decoding an address must not spell out one of our tags."""
+        decoded = super().normalizeLinkText(link)
+        return decoded if decoded.count("\ufdd0") == link.count("\ufdd0") else link
+
 
 def _text(_: object, tokens: Sequence[Token], index: int, options: object, env: Any) -> str:
     escaped = escapeHtml(tokens[index].content)

@@ -43,6 +43,12 @@ def test_a_marker_cannot_be_forged_or_leak_into_an_address():
     assert drawn("[\ufdd07\ufdd11]") == "<p>[\ufffd7\ufdd11]</p>"
 
 
+@pytest.mark.parametrize("template", ["<{}>", "See {} now"])
+def test_an_encoded_address_cannot_forge_a_marker(template):
+    address = "https://shop.example/%5B%EF%B7%907%EF%B7%91%5D"
+    assert f">{address}</a>" in drawn(template.format(address))
+
+
 def test_approval_shows_characters_that_cannot_be_seen():
     assert exactly("Å 公园\u202e1\u200b\u00a0\n") == '"Å 公园\\u202e1\\u200b\\u00a0\\n"'
 
