@@ -35,7 +35,7 @@ class Writer(Protocol):
     def append(self, event: TokenDelta | Event) -> None: ...
 
     def close(self, final: bool) -> None:
-        """`final` is false at a pause."""
+        """`final` says that the turn's last event has been appended."""
         ...
 
 

@@ -5,10 +5,10 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 
 from ..agent import Interrupted, Reply, TooManyTurns, Unavailable
-from ..agent.events import Event, InteractionLogged, NodeStarted
+from ..agent.errors import where
+from ..agent.events import Error, Event, InteractionLogged, NodeStarted, TurnCompleted
 from ..agent.run import Run
 from ..providers import TokenDelta
 from .log import EventLog, Writer
@@ -43,8 +43,10 @@ class Runner:
         """Run a turn with no callback, so that its model calls are buffered."""
         run = self._begin(start, account)
         try:
-            with suppress(Exception):  # The outcome says how it failed.
-                run.execute()
+            return run.execute()
+        except Exception:
+            if not run.reply.error:  # The outcome was not stored, so it is no answer.
+                raise
             return run.agent.present(run.shown())
         finally:
             self._leave(run, account)
@@ -63,12 +65,14 @@ class Runner:
     def _stream(self, run: Run, account: str | None, writer: Writer) -> None:
         pacer = Pacer(writer.append, lambda: self._admitted)
         moments: list[float] = []
+        has_ended = False
 
         def on_token(delta: TokenDelta) -> None:
             moments.append(delta.latency_ms)
             pacer.on_token(delta)
 
         def on_event(event: Event) -> None:
+            nonlocal has_ended
             if isinstance(event, NodeStarted):
                 pacer.new_answer()
             elif isinstance(event, InteractionLogged):
@@ -77,12 +81,15 @@ class Runner:
                 self._metrics.tokens_came(moments)
             moments.clear()
             writer.append(event)
+            has_ended = isinstance(event, TurnCompleted | Error)
 
         try:
-            with suppress(Exception):  # Readers have had the `error` event.
-                run.execute(on_token, on_event, pacer.before_read)
+            run.execute(on_token, on_event, pacer.before_read)
+        except Exception as error:
+            if not has_ended:
+                logger.error("Turn %s broke off:\n%s", run.reply.turn_id, where(error))
         finally:
-            writer.close(final=run.reply.status != "paused")
+            writer.close(final=has_ended)  # Readers who had no ending get one from the store.
             self._leave(run, account)
 
     def _begin(self, start: Start, account: str | None) -> Run:

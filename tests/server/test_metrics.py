@@ -71,6 +71,19 @@ def test_a_resumed_turn_counts_nothing_twice_and_logs_hold_no_text(client_for, c
     assert PRIVATE not in caplog.text
 
 
+def test_a_turn_that_breaks_unforeseen_is_logged_and_ends_in_an_error(client_for, caplog):
+    client = client_for(Stub("Half a character: \ud83d"))
+    events = client.post("/api/chat", json={"message": "Hi"}, headers=STREAM).text
+    assert events.split("\n\n")[-2].split("\n")[1] == "event: error"
+    assert "UnicodeEncodeError" in caplog.text
+
+
+def test_an_answer_that_was_not_stored_is_not_given_as_completed(client_for, monkeypatch):
+    monkeypatch.setattr("ontoken.agent.run.Run.save", lambda run: 1 / 0)
+    response = client_for(Stub()).post("/api/chat", json={"message": "Hi"})
+    assert (response.status_code, response.json["error"]["code"]) == (500, "internal_error")
+
+
 def test_a_stream_is_open_until_its_reader_leaves(vendor, tmp_path):
     with shop_on(vendor, "--store", tmp_path / "db", ONTOKEN_HEARTBEAT_SECONDS="0.1") as api:
         turn_id = api.submit(vendor.script(["A", SILENCE]).message)
