@@ -1,5 +1,6 @@
 """Notices that a request's client has gone. WSGI itself tells only when a write fails."""
 
+import select
 import socket
 import threading
 import time
@@ -35,6 +36,10 @@ def _watch(run: Run, connection: Any) -> None:
 
 def _has_closed(connection: Any) -> bool:
     try:
+        poll = get_original("select", "poll")()
+        poll.register(connection.fileno(), select.POLLIN)
+        if not poll.poll(0):  # Under `setdefaulttimeout`, `recv` waits whatever its flags say.
+            return False
         borrowed = _PlainSocket(fileno=connection.fileno())
         try:
             return not borrowed.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)

@@ -8,6 +8,7 @@ import threading
 import openai
 import pytest
 
+from ontoken.server.disconnect import _has_closed
 from tests.server.desk import INSTRUCTIONS, KEY, desk_served, settings
 from tests.server.shop import entries
 from tests.server.vendor import NO_HEADERS, SILENCE
@@ -238,6 +239,18 @@ def hang_up(port, script, stream):
 @pytest.mark.parametrize("answer", [[NO_HEADERS], ["One", SILENCE]], ids=["at once", "part-way"])
 def test_a_disconnect_stops_a_silent_turn(server, vendor, answer, stream):
     hang_up(server.port, vendor.script(answer), stream)
+
+
+def test_a_default_socket_timeout_is_not_a_disconnect():
+    ours, theirs = socket.socketpair()
+    socket.setdefaulttimeout(0.01)
+    try:
+        with ours:
+            with theirs:
+                assert not _has_closed(ours)
+            assert _has_closed(ours)
+    finally:
+        socket.setdefaulttimeout(None)
 
 
 @pytest.mark.parametrize(
