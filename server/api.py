@@ -6,7 +6,7 @@ from flask import Blueprint, Response, request
 from ..agent import BadInput, Reply
 from ..agent.errors import error_of
 from .chat import Chat
-from .responses import error_response, json_response, read_body
+from .responses import json_response, read_body
 from .sse import event_stream
 
 LIST_LIMIT = 200
@@ -44,7 +44,6 @@ def _accepted(reply: Reply) -> Response:
 
 def api_routes(chat: Chat) -> Blueprint:
     api = Blueprint("api", __name__, url_prefix="/api")
-    api.register_error_handler(Exception, error_response)
     _add_turns(api, chat)
     _add_conversations(api, chat)
     return api

@@ -66,6 +66,7 @@ def _calling_file() -> str:
 def _blueprint(chat: Chat, name: str, local_only: bool) -> Blueprint:
     blueprint = Blueprint(name, __name__)
     blueprint.record_once(lambda state: state.app.extensions.update({name: chat}))
+    blueprint.register_error_handler(Exception, error_response)
 
     @blueprint.before_request
     def admit() -> None:

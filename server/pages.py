@@ -14,7 +14,7 @@ from . import assets
 from .api import whole_number
 from .chat import Chat
 from .rendering import as_markdown, templates
-from .responses import BODY_BYTES, error_response, explain
+from .responses import BODY_BYTES, error_response
 
 LISTED = 50
 FORM_WAIT_SECONDS = 3
@@ -47,8 +47,9 @@ def page_routes(chat: Chat) -> Blueprint:
     def problem(error: Exception) -> Response:
         if isinstance(error, Unauthorized) and chat.identities.needs_key:
             return _refusal(error, _sign_in_page(chat, request.view_args or {}))
-        page = _render(chat, "problem.html", problem=explain(error)[0].message)
-        return _refusal(error, page)
+        response = error_response(error)
+        message = response.get_json()["error"]["message"]
+        return _with_page(response, _render(chat, "problem.html", problem=message))
 
     for add in (_add_reading, _add_turn_forms, _add_conversation_forms, _add_signing_in):
         add(pages, chat)
@@ -62,8 +63,11 @@ def _render(chat: Chat, template: str, **values: Any) -> str:
 
 
 def _refusal(error: Exception, page: str) -> Response:
+    return _with_page(error_response(error), page)
+
+
+def _with_page(response: Response, page: str) -> Response:
     """The API's status and headers, with a page for a body."""
-    response = error_response(error)
     response.set_data(page)
     response.mimetype = "text/html"
     return response

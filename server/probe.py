@@ -9,7 +9,6 @@ from flask import Blueprint, Response
 
 from ..agent import TooManyTurns
 from .chat import Chat
-from .responses import error_response
 from .sse import event_stream
 from .wire import to_json
 
@@ -20,7 +19,6 @@ PROBES_AT_ONCE = 32
 
 def probe_routes(chat: Chat) -> Blueprint:
     routes = Blueprint("probe", __name__)
-    routes.register_error_handler(Exception, error_response)
     began: deque[float] = deque(maxlen=PROBES_AT_ONCE)
     lock = threading.Lock()
 

@@ -35,7 +35,7 @@ def read_body(shape: type[Body]) -> Body:
         raise BadInput(f"Bad request body: {describe_problems(error)}.") from None
 
 
-def explain(error: Exception) -> tuple[Failure, int]:
+def _explain(error: Exception) -> tuple[Failure, int]:
     """What to tell the caller of any exception, and with which status."""
     if isinstance(error, RequestEntityTooLarge):
         error = TooLarge(TOO_LARGE)
@@ -51,7 +51,7 @@ def explain(error: Exception) -> tuple[Failure, int]:
 
 
 def error_response(error: Exception) -> Response:
-    failure, status = explain(error)
+    failure, status = _explain(error)
     body: dict[str, Any] = {"error": failure}
     if reply := getattr(error, "reply", None):
         body |= {"turn_id": reply.turn_id, "conversation_id": reply.conversation_id}

@@ -253,6 +253,19 @@ def test_only_a_name_or_an_id_names_a_host_apps_user(make, user, status, listed)
     assert len(visitor.get("/help/api/conversations").json.get("conversations", [])) == listed
 
 
+def test_a_mounted_chat_with_keys_refuses_on_every_route(make):
+    app = Flask("host")
+    app.register_blueprint(make(create_blueprint, api_keys=KEYS), url_prefix="/help")
+    reply = with_key(app, "key-a").post("/help/api/chat", json={"message": SECRET}).json
+    assert {call.view for call in walk(app, client(app), reply) if call.status != 401} == OPEN
+
+
+def test_a_page_that_fails_is_logged_once(make, caplog):
+    response = client(hosted(make, lambda: 1 / 0)).get("/help/")
+    assert (response.status_code, response.mimetype) == (500, "text/html")
+    assert caplog.text.count("ZeroDivisionError") == 1
+
+
 def test_a_host_app_sends_strangers_to_its_own_sign_in(make):
     visitor = client(hosted(make, lambda: abort(redirect("/login"))))
     assert {visitor.get(path).location for path in ("/help/", "/help/api/conversations")} == {
