@@ -26,6 +26,7 @@ from .sse import follow
 from .threads import RealThreads
 
 THREADS_FOR_TOOLS = 256
+THREADS_FOR_REQUESTS = 8
 
 
 def default_store(agent: Agent, origin: str) -> str:
@@ -49,6 +50,7 @@ class Chat:
         store = Store(url, RealThreads(1))
         self.options = options
         self.agent = agent.replace(store=store, offload=RealThreads(THREADS_FOR_TOOLS))
+        self.offload = RealThreads(THREADS_FOR_REQUESTS)  # Slow tools may hold all of theirs.
         self.log = self._open_log(options.redis)
         self.metrics = Metrics()
         self.runner = Runner(self.log, options, self.metrics)

@@ -4,6 +4,7 @@ import queue
 import re
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, Response, request
@@ -56,7 +57,10 @@ def openai_routes(chat: Chat) -> Blueprint:
 
 
 def _complete(chat: Chat, body: ChatRequest, model: str) -> Response:
-    begin = chat.starter(**body.details(chat.agent.params), approve=lambda _: False)
+    read = partial(body.details, chat.agent.params)
+    # Earlier answers are parsed as Markdown, which would hold up every stream on gevent's loop.
+    has_answers = any(message.role == "assistant" for message in body.messages)
+    begin = chat.starter(**(chat.offload(read) if has_answers else read()), approve=lambda _: False)
 
     def start() -> Run:
         stop_on_disconnect(run := begin(), request.environ)

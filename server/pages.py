@@ -59,7 +59,7 @@ def page_routes(chat: Chat) -> Blueprint:
 def _render(chat: Chat, template: str, **values: Any) -> str:
     # A long history is a lot of Markdown, which would hold up every stream on gevent's loop.
     page = templates.get_template(template)
-    return chat.agent.offload(lambda: page.render(agent=chat.agent, **values))
+    return chat.offload(lambda: page.render(agent=chat.agent, **values))
 
 
 def _refusal(error: Exception, page: str) -> Response:

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from ontoken.server.chat import THREADS_FOR_TOOLS
 from tests.server.shop import entries
 from tests.support import eventually
 from tests.support.server import records, screen, until
@@ -95,6 +96,19 @@ def test_a_tool_that_blocks_in_c_freezes_nobody(shop, vendor, tmp_path):
         eventually(lambda: entries(places["ledger"]))
         assert screen(shop.events(shop.submit(vendor.script(["Free."]).message))) == "Free."
     assert shop.settled(blocked)["tool_calls"][0]["status"] == "done"
+
+
+def test_pages_load_while_tools_hold_all_their_threads(open_shop, vendor, tmp_path):
+    places = {"ledger": f"{tmp_path}/ledger", "database": f"{tmp_path}/db"}
+    calls = [("locked_out", places)] * 32
+    with open_shop() as shop, closing(sqlite3.connect(places["database"])) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        turns = [shop.submit(vendor.script(calls).message) for _ in range(THREADS_FOR_TOOLS // 32)]
+        eventually(lambda: len(entries(places["ledger"])) == THREADS_FOR_TOOLS)
+        assert shop.get("/").status_code == 200
+        for turn_id in turns:
+            assert {call["status"] for call in shop.reply(turn_id)["tool_calls"]} == {"running"}
+            shop.post(f"/api/turns/{turn_id}/stop")
 
 
 def test_tools_can_share_a_session_spawn_programs_and_await(shop, vendor):

@@ -8,6 +8,8 @@ import threading
 import openai
 import pytest
 
+from ontoken.agent import Agent
+from ontoken.server import create_app
 from ontoken.server.disconnect import _has_closed
 from tests.server.desk import INSTRUCTIONS, KEY, desk_served, settings
 from tests.server.shop import entries
@@ -114,6 +116,17 @@ def test_history_and_system_messages_add_to_the_agents_own(client, vendor):
     assert [each["content"] for each in talk] == ["Ann: Hello", "Bonjour", script.message]
     assert (first["temperature"], first["max_tokens"], second["max_tokens"]) == (0, 9, 500)
     assert len(second["messages"]) == 2
+
+
+def test_earlier_answers_are_read_off_the_loop(tmp_path):
+    app, read = create_app(Agent("stub"), store=tmp_path / "store.db"), []
+    chat = app.extensions["ontoken"]
+    chat.offload = lambda work: read.append(work()) or read[-1]
+    messages = [{"role": role, "content": "Hi [1]"} for role in ("user", "assistant", "user")]
+    for sent in (messages[:1], messages):
+        assert app.test_client().post("/v1/chat/completions", json={"messages": sent}).json["id"]
+    chat.agent.records.close()
+    assert [details["history"][1].content for details in read] == ["Hi"]
 
 
 @both_ways
