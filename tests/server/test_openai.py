@@ -8,6 +8,9 @@ import threading
 import openai
 import pytest
 
+from ontoken.agent import Agent
+from ontoken.server import create_app
+from ontoken.server.disconnect import _has_closed
 from tests.server.desk import INSTRUCTIONS, KEY, desk_served, settings
 from tests.server.shop import entries
 from tests.server.vendor import NO_HEADERS, SILENCE
@@ -113,6 +116,17 @@ def test_history_and_system_messages_add_to_the_agents_own(client, vendor):
     assert [each["content"] for each in talk] == ["Ann: Hello", "Bonjour", script.message]
     assert (first["temperature"], first["max_tokens"], second["max_tokens"]) == (0, 9, 500)
     assert len(second["messages"]) == 2
+
+
+def test_earlier_answers_are_read_off_the_loop(tmp_path):
+    app, read = create_app(Agent("stub"), store=tmp_path / "store.db"), []
+    chat = app.extensions["ontoken"]
+    chat.offload = lambda work: read.append(work()) or read[-1]
+    messages = [{"role": role, "content": "Hi [1]"} for role in ("user", "assistant", "user")]
+    for sent in (messages[:1], messages):
+        assert app.test_client().post("/v1/chat/completions", json={"messages": sent}).json["id"]
+    chat.agent.records.close()
+    assert [details["history"][1].content for details in read] == ["Hi"]
 
 
 @both_ways
@@ -238,6 +252,18 @@ def hang_up(port, script, stream):
 @pytest.mark.parametrize("answer", [[NO_HEADERS], ["One", SILENCE]], ids=["at once", "part-way"])
 def test_a_disconnect_stops_a_silent_turn(server, vendor, answer, stream):
     hang_up(server.port, vendor.script(answer), stream)
+
+
+def test_a_default_socket_timeout_is_not_a_disconnect():
+    ours, theirs = socket.socketpair()
+    socket.setdefaulttimeout(0.01)
+    try:
+        with ours:
+            with theirs:
+                assert not _has_closed(ours)
+            assert _has_closed(ours)
+    finally:
+        socket.setdefaulttimeout(None)
 
 
 @pytest.mark.parametrize(
