@@ -60,7 +60,7 @@ def markdown_sections(text: str) -> Iterator[Section]:
     from markdown_it import MarkdownIt
 
     text = text.replace("\xa0", " ")
-    text = re.sub(r"\A---\n((?:[\w-]+:.*\n|[ -]+ .*\n)+)---\n", r"\1\n", text)  # front matter
+    text = re.sub(r"\A---\n((?:[\w-]+:.*\n|[ -]-* .*\n)+)---\n", r"\1\n", text)  # front matter
     headings: dict[str, str] = {}
     blocks: list[str] = []
     rows: list[list[str]] = []

@@ -49,6 +49,12 @@ def test_markdown_keeps_headings_lists_tables_and_code(indexed):
     assert texts(documents, "owner") == ["owner: Ann"]
 
 
+def test_front_matter_with_a_long_list_and_a_comment_is_read(indexed):
+    tags = "    - tag\n" * 60  # In exponential time, this would never end.
+    documents = indexed({"a.md": f"---\ntags:\n{tags}# Draft\n---\n# Fees\nA fee is $9."})
+    assert documents.search("fee") == [Passage("a.md", "A fee is $9.", "Fees")]
+
+
 def test_html_gives_what_a_reader_sees(indexed):
     page = (
         "<!doctype html><html><head><title>Help</title><style>p{}</style></head><body>"
