@@ -1,7 +1,7 @@
 """The retrieve and verify nodes: what an answer rests on, and whether it does."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..providers import Source
@@ -52,9 +52,13 @@ def _search(documents: Documents | Retriever, run: "Run", earlier: Sequence[str]
 def _as_source(number: int, found: Any) -> Source:
     match found:
         case (source, str(text)):
-            return Source(number, str(source), text)
-        case Mapping() if "source" in found and "text" in found:
-            return Source(number, str(found["source"]), found["text"], found.get("location", ""))
-        case object(source=source, text=text):  # pyright: ignore[reportGeneralTypeIssues]
-            return Source(number, str(source), text, getattr(found, "location", ""))
-    raise TurnFailed("The retriever must return passages that each have a source and a text.")
+            location = None
+        case {"source": source, "text": str(text)}:
+            location = found.get("location")
+        case object(source=source, text=str(text)):  # pyright: ignore[reportGeneralTypeIssues]
+            location = getattr(found, "location", None)
+        case _:
+            raise TurnFailed(
+                "The retriever must return passages that each have a source and a text."
+            )
+    return Source(number, str(source), text, "" if location is None else str(location))

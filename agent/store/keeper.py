@@ -5,7 +5,7 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
-from ..errors import AgentError
+from ..errors import AgentError, where
 from .turns import Turns
 
 if TYPE_CHECKING:
@@ -56,9 +56,10 @@ class Keeper:
                 return
             try:
                 has_turns = self._tick(save=tick % TICKS_PER_DRAFT == 0)
-            except AgentError as error:
+            except Exception as error:  # Nothing would start this thread again.
                 if not failing:
-                    logger.warning("Running turns cannot be saved. %s", error)
+                    cause = error if isinstance(error, AgentError) else where(error)
+                    logger.warning("Running turns cannot be saved. %s", cause)
                 failing = True
                 continue
             failing = False

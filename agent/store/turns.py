@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from ..errors import Conflict, NotFound
+from ..errors import Conflict, NotFound, TurnFailed
 from ..turn import Turn
 from .database import Database, Transaction, storable
 
@@ -44,6 +44,15 @@ def title_of(text: str) -> str:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+def _record(turn: Turn) -> str:
+    """Users' code fills in parts of a turn. An unreadable one would spoil its conversation."""
+    try:
+        _decode(record := _json(turn))
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise TurnFailed(f"The turn cannot be stored: {error}.") from None
+    return record
 
 
 def _read(row: Sequence[Any]) -> Turn:
@@ -239,7 +248,7 @@ class Turns:
             "ON CONFLICT (request_key) WHERE request_key IS NOT NULL DO NOTHING",
             (
                 *(reply.turn_id, reply.conversation_id, position, request_key),
-                *(self._db.worker(tx), searchable(reply.message), _json(turn)),
+                *(self._db.worker(tx), searchable(reply.message), _record(turn)),
             ),
         )
         if not inserted.rowcount:
@@ -254,7 +263,7 @@ class Turns:
             + (" AND worker = ?" if if_mine else ""),
             (
                 *(me if running else None, int(running), reply.last_event_id),
-                *(searchable(f"{reply.message} {reply.text}"), _json(turn), reply.turn_id),
+                *(searchable(f"{reply.message} {reply.text}"), _record(turn), reply.turn_id),
                 *[me] * if_mine,
             ),
         )

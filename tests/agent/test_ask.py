@@ -104,6 +104,38 @@ def test_a_plain_function_can_be_the_retriever():
         Agent(model, documents=lambda query: ["bare"]).ask("why")
 
 
+@pytest.mark.parametrize(("location", "stored"), [(3, "3"), (None, "")])
+def test_a_retrievers_location_need_not_be_text(location, stored):
+    passage = {"source": "a", "text": "Cats purr.", "location": location}
+    agent = Agent(Stub("Cats purr [1]."), documents=lambda query: [passage])
+    assert agent.reply(agent.ask("Why?").turn_id).citations[0].location == stored
+
+
+def test_a_turn_that_could_not_be_read_back_fails_and_spares_its_conversation():
+    agent = Agent(Stub("Fine."), after=[lambda state: {"follow_ups": [1]}])
+    with pytest.raises(TurnFailed, match=r"got `int`.*user"):
+        agent.ask("Hi", user=42)
+    with pytest.raises(TurnFailed, match="follow_ups") as caught:
+        agent.ask("Hi")
+    assert agent.wait(caught.value.reply.turn_id).status == "failed"
+
+
+def test_a_draft_that_cannot_be_saved_does_not_end_the_saving_of_others(caplog):
+    agent = Agent(Stub(Step(["\ud83d"], stall_after=1), Step(["So far"], stall_after=1)))
+    with ThreadPoolExecutor() as pool:
+        runs = [agent.start("Hi"), agent.start("Hi")]
+        try:
+            pool.submit(runs[0].execute, str)
+            eventually(lambda: "cannot be saved" in caplog.text)
+            runs[0].cancel.cancel()
+            pool.submit(runs[1].execute, str)
+            stored = agent.records.turns.get
+            eventually(lambda: stored(runs[1].reply.turn_id).reply.text == "So far")
+        finally:
+            for run in runs:
+                run.cancel.cancel()
+
+
 @pytest.mark.parametrize(
     ("message", "error"),
     [
