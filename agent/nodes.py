@@ -51,11 +51,11 @@ class Node:
         return cls(node.action, name, node.label or label_of(name))
 
     def __call__(self, run: "Run") -> None:
-        state = _state_of(run)
+        state, shown = _state_of(run), _state_of(run)  # The node may change its copy in place.
         invoke = getattr(self.action, "invoke", self.action)
-        returned = run.agent.offload(lambda: invoke(State(**state))) or {}
+        returned = run.agent.offload(lambda: invoke(shown)) or {}
         # A runnable returns its whole state, so only what differs counts.
-        changes = {key: value for key, value in returned.items() if value != state.get(key)}
+        changes = {k: value for k, value in returned.items() if value not in (None, state.get(k))}
         if unknown := changes.keys() - CHANGES:
             raise TurnFailed(
                 f"The node {self.name} changed {', '.join(sorted(unknown))}, but a node can only "
@@ -91,7 +91,8 @@ def _apply(run: "Run", changes: Mapping[str, Any]) -> None:
         for round in turn.rounds:
             round.text_end = 0
         Voice(run).finish(Completion(changes["answer"], model=reply.model))
-        run.answered, reply.finish_reason, reply.follow_ups = True, "stop", []
+        run.answered, reply.finish_reason = True, "stop"
+        reply.follow_ups, reply.kind, reply.data = [], None, None
         verify(run)
     reply.follow_ups = [
         run.agent.scrub(each) for each in changes.get("follow_ups", reply.follow_ups)

@@ -1,3 +1,4 @@
+import pydantic
 import pytest
 from langgraph.graph import START, StateGraph
 
@@ -44,6 +45,34 @@ def test_a_later_node_takes_an_answer_back_with_a_reset():
     reply = Agent(Stub("It is free [4]."), after=[review]).ask("Price?", on_token=deltas.append)
     assert replayed(deltas) == reply.text == "I am not sure."
     assert (reply.citations, reply.metadata) == ([], {"withheld": True})
+
+
+def test_the_facts_of_an_answer_are_taken_back_with_it():
+    class Pay(pydantic.BaseModel):
+        salary: int
+
+    model = Stub('{"kind": "answer", "text": "It is 90.", "salary": 90}')
+    agent = Agent(model, reply_format="envelope", reply_model=Pay)
+    assert agent.ask("Pay?").data == Pay(salary=90)
+    model = Stub('It is 90.\n<reply_data>{"salary": 90}</reply_data>')
+    for each in (agent, Agent(model, reply_model=Pay)):
+        reply = each.replace(after=[lambda state: {"answer": "No."}]).ask("Pay?")
+        assert (reply.text, reply.kind, reply.data) == ("No.", None, None)
+
+
+def test_a_node_may_return_the_state_that_it_changed_in_place():
+    def note(state):
+        state["follow_ups"].append("Why?")
+        state["metadata"]["seen"] = True
+        return state
+
+    reply = Agent(Stub(), after=[note]).ask("Hi")
+    assert (reply.follow_ups, reply.metadata) == (["Why?"], {"seen": True})
+
+
+def test_none_is_no_change():
+    agent = Agent(Stub("Fine."), before=[lambda state: {"model": None, "instructions": None}])
+    assert agent.reply(agent.ask("Hi").turn_id).text == "Fine."
 
 
 def test_a_compiled_graph_is_a_node():
