@@ -80,9 +80,9 @@ class Agent(Settings):
             run.cancel.cancel()
             if run.thread == threading.get_ident():  # From a callback, waiting would never end.
                 return self.reply(turn_id)
-        self.records.turns.request_stop(turn_id)
+        self.records.turns.request_stop(turn_id, self.scrub)
         if self.wait(turn_id, STOP_WAIT_SECONDS).status == "paused":
-            self.records.turns.request_stop(turn_id)
+            self.records.turns.request_stop(turn_id, self.scrub)
         return self.reply(turn_id)
 
     def reply(self, turn_id: str) -> Reply:
@@ -139,7 +139,9 @@ class Agent(Settings):
         with self._holding() as hold:
             run = hold(Run(self, turn, history=known, params=params, approve=approve))
             self.records.make_room()
-            self.records.turns.begin(turn, key or None, is_first=not conversation_id)
+            self.records.turns.begin(
+                turn, key or None, is_first=not conversation_id, scrub=self.scrub
+            )
         return run
 
     def start_resume(self, turn_id: str, decisions: Mapping[str, bool]) -> Run:
@@ -159,7 +161,9 @@ class Agent(Settings):
 
     def start_retry(self, turn_id: str) -> Run:
         with self._holding() as hold:
-            return self.records.turns.begin_again(turn_id, lambda turn: hold(Run(self, turn)))
+            return self.records.turns.begin_again(
+                turn_id, lambda turn: hold(Run(self, turn)), self.scrub
+            )
 
     def turn(self, turn_id: str) -> Turn:
         run = self.records.keeper.runs.get(turn_id)

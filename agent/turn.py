@@ -22,6 +22,8 @@ OUTCOME_UNKNOWN = (
     "Tell the user, and do not simply repeat it."
 )
 
+Scrub = Callable[[str], str]
+
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
@@ -116,7 +118,7 @@ class Turn(Struct, omit_defaults=True):
         return replace(self, reply=reply)
 
 
-def scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
+def scrubbed(value: Any, scrub: Scrub) -> Any:
     """A copy of JSON data with `scrub` applied to its text, and to numbers read as text."""
     match value:
         case dict():
@@ -128,7 +130,7 @@ def scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
     return value
 
 
-def scrubbed_turn(turn: Turn, scrub: Callable[[str], str]) -> Turn:
+def scrubbed_turn(turn: Turn, scrub: Scrub) -> Turn:
     """The turn as it may be shown and stored. A call awaiting approval keeps its arguments."""
 
     def clean_use(use: ToolUse) -> ToolUse:

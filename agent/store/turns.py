@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from ..errors import Conflict, NotFound, TurnFailed
-from ..turn import Turn
+from ..turn import Scrub, Turn, scrubbed
 from .database import Database, Transaction, storable
 
 T = TypeVar("T")
@@ -73,7 +73,9 @@ class Turns:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def begin(self, turn: Turn, request_key: str | None, *, is_first: bool) -> None:
+    def begin(
+        self, turn: Turn, request_key: str | None, *, is_first: bool, scrub: Scrub = str
+    ) -> None:
         """Add `turn` to its conversation, declining whatever awaited approval there."""
         reply = turn.reply
 
@@ -89,18 +91,18 @@ class Turns:
                 raise NotFound("There is no such conversation.")
             turn.owner = owner
             self._refuse_repeat(tx, request_key)
-            position, _ = self._close_latest(tx, reply.conversation_id)
+            position, _ = self._close_latest(tx, reply.conversation_id, scrub)
             return self._insert(tx, turn, position + 1, request_key)
 
         self._db.transact(work)
 
-    def begin_again(self, turn_id: str, adopt: Callable[[Turn], T]) -> T:
+    def begin_again(self, turn_id: str, adopt: Callable[[Turn], T], scrub: Scrub) -> T:
         """Replace a conversation's latest turn. `adopt` sees the new one before it is stored."""
 
         def work(tx: Transaction) -> T:
             conversation_id = _read(self._row(tx, turn_id)).reply.conversation_id
             self._enter(tx, conversation_id)
-            position, latest = self._close_latest(tx, conversation_id)
+            position, latest = self._close_latest(tx, conversation_id, scrub)
             if latest.reply.turn_id != turn_id:
                 raise Conflict("Only a conversation's latest turn can be answered again.")
             tx.execute("UPDATE ontoken_turns SET position = NULL WHERE id = ?", (turn_id,))
@@ -154,12 +156,12 @@ class Turns:
 
         self._db.transact(work)
 
-    def request_stop(self, turn_id: str) -> None:
+    def request_stop(self, turn_id: str, scrub: Scrub) -> None:
         """Stop a paused turn, or flag a running one for its worker."""
 
         def work(tx: Transaction) -> None:
             turn = self._locked(tx, turn_id)
-            self._decline(tx, turn)
+            self._decline(tx, turn, scrub)
             if turn.reply.status == "running":
                 tx.execute("UPDATE ontoken_turns SET stop_requested = 1 WHERE id = ?", (turn_id,))
 
@@ -222,7 +224,9 @@ class Turns:
             raise NotFound("There is no such conversation.")
         return rows[0][0]
 
-    def _close_latest(self, tx: Transaction, conversation_id: str) -> tuple[int, Turn]:
+    def _close_latest(
+        self, tx: Transaction, conversation_id: str, scrub: Scrub
+    ) -> tuple[int, Turn]:
         position, id = tx.execute(
             "SELECT position, id FROM ontoken_turns "
             "WHERE conversation_id = ? AND position IS NOT NULL ORDER BY position DESC LIMIT 1",
@@ -231,7 +235,7 @@ class Turns:
         latest = self._locked(tx, id)
         if latest.reply.status == "running":
             raise Conflict("The conversation has a turn running: wait for it or stop it.")
-        self._decline(tx, latest)
+        self._decline(tx, latest, scrub)
         return position, latest
 
     def _refuse_repeat(self, tx: Transaction, request_key: str | None) -> None:
@@ -294,7 +298,10 @@ class Turns:
         turn.abandon()
         self._write(tx, turn)
 
-    def _decline(self, tx: Transaction, turn: Turn) -> None:
+    def _decline(self, tx: Transaction, turn: Turn, scrub: Scrub) -> None:
         if turn.reply.status == "paused":
+            for use in turn.uses:
+                if use.call.status == "pending":  # Kept exact only for whoever was to approve it.
+                    use.call.arguments = scrubbed(use.call.arguments, scrub)
             turn.end("stopped")
             self._write(tx, turn)

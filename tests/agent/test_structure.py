@@ -103,3 +103,25 @@ def test_what_is_redacted_reaches_neither_reader_nor_store(tmp_path):
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*") if path.is_file())
     assert b"Her number" in stored
     assert SECRET.encode() not in stored + repr(seen).encode()
+
+
+@pytest.mark.parametrize(
+    "decline",
+    [
+        lambda agent, paused: agent.resume(paused.turn_id, {paused.pending[0].id: False}),
+        lambda agent, paused: agent.stop(paused.turn_id),
+        lambda agent, paused: agent.retry(paused.turn_id),
+        lambda agent, paused: agent.ask("No", conversation_id=paused.conversation_id),
+    ],
+    ids=["resume", "stop", "retry", "new message"],
+)
+def test_arguments_are_exact_only_while_they_await_approval(decline):
+    @tool(approval=True)
+    def erase(number: str): ...
+
+    model = Stub(ToolCall("", "erase", {"number": SECRET}), "All right.")
+    agent = Agent(model, tools=[erase], transforms=[HIDE])
+    paused = agent.ask("Erase her.")
+    assert paused.pending[0].arguments == {"number": SECRET}
+    decline(agent, paused)
+    assert agent.reply(paused.turn_id).tool_calls[0].arguments == {"number": "[redacted]"}
