@@ -6,7 +6,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import pydantic
@@ -87,14 +87,19 @@ class _Flight:
             daemon=True,
         ).start()
 
+    def _call(self) -> str | Awaitable[Any]:
+        """Reading the result is part of the call: a generator does all its work then."""
+        # A call that was given up while it waited for a thread must not start late.
+        value = self._work() if self.use.call.status == "running" else None
+        return value if inspect.isawaitable(value) else _as_text(value)
+
     def _outcome(self) -> tuple[CallStatus, str]:
         offload = self._run.agent.offload
         try:
-            # A call that was given up while it waited for a thread must not start late.
-            value = offload(lambda: self._work() if self.use.call.status == "running" else None)
-            if inspect.isawaitable(value):
-                value = wait_for(value, offload)
-            return "done", _as_text(value)
+            if inspect.isawaitable(result := offload(self._call)):
+                value = wait_for(result, offload)
+                result = offload(lambda: _as_text(value))
+            return "done", result
         except BaseException as error:
             name, turn_id = self.use.call.name, self._run.reply.turn_id
             logger.warning("Turn %s: the tool %s raised:\n%s", turn_id, name, where(error))

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TypeVar
 
 from .offload import Offload
@@ -17,7 +18,9 @@ _first = threading.Lock()
 def _run_loop() -> None:
     # Under gevent, a loop works only on the thread that made it.
     _loop.set_result(loop := asyncio.new_event_loop())
-    loop.run_forever()
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):  # A tool's, which also reaches its caller.
+            loop.run_forever()
 
 
 def wait_for(awaitable: Awaitable[T], offload: Offload) -> T:

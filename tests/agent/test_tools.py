@@ -111,6 +111,24 @@ def test_async_tools_share_one_loop():
     assert outcome(loop_id) == outcome(loop_id) != "null"
 
 
+def test_an_async_tool_that_exits_leaves_the_loop_to_the_others():
+    @tool(timeout=10)
+    async def leave():
+        raise SystemExit(3)
+
+    assert [outcome(leave), outcome(leave)] == ["Error: SystemExit: 3"] * 2
+
+
+def test_a_generator_does_its_work_where_blocking_is_allowed():
+    def rows():
+        yield threading.current_thread().name
+
+    model = Stub(call("rows"), "Done.")
+    with ThreadPoolExecutor(1, "blocking") as pool:
+        Agent(model, tools=[rows], offload=lambda work: pool.submit(work).result()).ask("Go")
+    assert results(model) == ['["blocking_0"]']
+
+
 def test_mistakes_go_back_to_the_model():
     def divide(a: int):
         return 1 / a
