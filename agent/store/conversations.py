@@ -25,6 +25,10 @@ class Conversation(Struct, omit_defaults=True):
     turns: list[Reply] = []
 
 
+def _anywhere(text: str) -> str:
+    return "%" + re.sub("[!%_]", r"!\g<0>", text) + "%"
+
+
 class Conversations:
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -41,10 +45,10 @@ class Conversations:
         where, values = "WHERE owner = ?", [owner]
         if words := searchable(query):
             where += (
-                " AND (lower(title) LIKE ? ESCAPE '!' OR EXISTS (SELECT 1 FROM ontoken_turns WHERE"
-                " conversation_id = ontoken_conversations.id AND words LIKE ? ESCAPE '!'))"
+                " AND (lower(title) LIKE lower(?) ESCAPE '!' OR EXISTS (SELECT 1 FROM ontoken_turns"
+                " WHERE conversation_id = ontoken_conversations.id AND words LIKE ? ESCAPE '!'))"
             )
-            values += ["%" + re.sub("[!%_]", r"!\g<0>", words) + "%"] * 2
+            values += [_anywhere(title_of(query)), _anywhere(words)]
         order = "ORDER BY updated_at DESC LIMIT ? OFFSET ?"
         return self._select(f"{where} {order}", [*values, limit, offset])
 

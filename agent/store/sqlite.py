@@ -99,6 +99,7 @@ class SQLite:
                 check_same_thread=False,
             )
             self._open.callback(self._connection.close)
+            self._connection.create_function("lower", 1, str.lower)  # SQLite's knows only ASCII.
             self._connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
         return self._connection
 

@@ -74,6 +74,14 @@ def test_any_text_is_kept_and_found(open_store):
     assert found == [1, 1, 1, 0, 0]
 
 
+@pytest.mark.parametrize("title", ["Übersicht", "Отчёт", "Straße"])
+def test_a_renamed_conversation_is_found_by_its_title(open_store, title):
+    agent = Agent(Stub(), store=open_store())
+    conversations = agent.records.conversations
+    conversations.rename(agent.ask("Hi", user="ann").conversation_id, title)
+    assert [each.title for each in conversations.of("user:ann", title)] == [title]
+
+
 def test_one_request_on_many_workers_is_one_turn(open_store):
     stores = [open_store() for _ in range(4)]
     outcomes = at_once(*[partial(begin, store, key="key") for store in stores])
