@@ -86,7 +86,7 @@ _NUMBER = re.compile(
     rf"(?P<minus>(?<![^\s(:])[-−])?(?P<sign>[$€£])? ??(?P<number>(?:{_DIGITS})(?: ?{_SCALE}){{0,2}}"
     rf"|(?<![a-z])(?!k\b|bn\b){_WORD}(?:(?:(?<=hundred) and |[ -])?(?!second){_WORD}){{0,12}})"
     rf"(?P<millions>(?(sign)m\b|(?!)))?"
-    rf"(?:[ -]?(?:business |working |calendar )?(?P<unit>{_UNIT}))?",
+    rf"(?:[ -]?(?:business |working |calendar )?(?P<unit>(?a:{_UNIT})))?",
     re.IGNORECASE,
 )
 

@@ -135,3 +135,8 @@ def test_any_text_gives_citations_that_point_at_their_markers():
         for citation in check_citations(text, [Source(1, "a", source)]):
             assert text[citation.start : citation.end] in ("[1]", "[2, 7]")
             assert citation.quote in source
+
+
+@pytest.mark.parametrize("unit", ["MİNUTES", "mınutes"])
+def test_a_unit_in_turkish_letters_is_only_a_word(unit):
+    assert statuses(f"Wait 5 {unit} [1].", [Source(1, "a.md", f"Wait 5 {unit}.")]) == [YES]
