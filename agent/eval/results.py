@@ -111,6 +111,7 @@ class Journal:
         self.path = folder / RESULTS
         self._offsets: dict[str, int] = {}
         earlier = folder / "earlier.jsonl"
+        set_aside = {result.fingerprint for result in read_results(earlier)}
         with replacing(self.path) as kept, replacing(earlier) as aside:
             if earlier.exists():
                 with earlier.open("rb") as old:
@@ -121,7 +122,7 @@ class Journal:
                         continue
                     if result and result.fingerprint in wanted:
                         self._write(kept, result.fingerprint, line)
-                    elif path == self.path:
+                    elif path == self.path and not (result and result.fingerprint in set_aside):
                         aside.write(line)
         if not earlier.stat().st_size:
             earlier.unlink()

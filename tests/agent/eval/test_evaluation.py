@@ -73,9 +73,11 @@ def test_another_agents_results_are_kept_aside_and_never_mixed_in(tmp_path):
         (first, True, ["a"]),
         (second, False, ["a"]),
         (first, True, []),
+        (second, False, []),
     ]:
         done = evaluate(Agent(model), cases("a"), out=tmp_path)
         assert ([result.passed for result in done.results()], asked(model)) == ([passed], questions)
+    assert len((tmp_path / "earlier.jsonl").read_text().splitlines()) == 2
 
 
 def test_another_judge_or_check_function_grades_again(tmp_path):
@@ -195,6 +197,13 @@ def test_the_report_puts_changes_and_failures_first(compared):
         "Latency",
         "Cost per case",
     ]
+
+
+def test_the_report_flags_a_source_that_fails_only_its_second_use():
+    model = Stub("Returns take 30 days [1]. Returns take 90 days [1].")
+    agent = Agent(model, documents=lambda query: [("a.md", "Returns take 30 days.")])
+    report = evaluate(agent, ["How long?"]).report.read_text("utf-8")
+    assert "[1] a.md, which does not support it" in report
 
 
 def test_the_report_shows_text_as_text_and_fetches_nothing(compared):
