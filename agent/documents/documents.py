@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from ...providers.followups import context
 from ..errors import BadInput, Unavailable
 from ..folders import user_folder
+from ..store.urls import needs_extra
 from .folder import Listing
 from .index import FILE_SHIFT, VERSION, Entry, Index, discard_if_damaged
 from .passages import Passage
@@ -215,7 +216,7 @@ def _model_name(embeddings: str | os.PathLike[str] | None) -> str | None:
     if not all(map(find_spec, ["huggingface_hub", "numpy", "onnxruntime", "tokenizers"])):
         if embeddings == DEFAULT_MODEL:
             return None
-        raise BadInput("Embeddings need the semantic extra: pip install 'ontoken[semantic]'.")
+        raise needs_extra("Search by meaning", "semantic")
     name = os.path.expanduser(embeddings)
     if os.path.isdir(name):
         return os.path.realpath(name)

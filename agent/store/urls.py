@@ -19,6 +19,6 @@ def check_url(url: str, service: str) -> None:
         raise malformed(service)
 
 
-def needs_extra(service: str) -> BadInput:
-    extra = service.lower()
+def needs_extra(service: str, extra: str = "") -> BadInput:
+    extra = extra or service.lower()
     return BadInput(f'{service} needs the `{extra}` extra: pip install ".[{extra}]" in a clone.')

@@ -90,3 +90,9 @@ def test_common_words_still_find_the_passage_that_has_them_all(indexed, monkeypa
     rows = "red,tent\nblue,stove\n" * 50 + "red,stove\n"
     [best] = indexed({"a.csv": "colour,item\n" + rows}).search("red stove", 1)
     assert best.text == "colour: red; item: stove"
+
+
+def test_a_named_model_says_how_to_install_its_extra(indexed, monkeypatch):
+    monkeypatch.setattr("ontoken.agent.documents.documents.find_spec", lambda name: None)
+    with pytest.raises(BadInput, match=r'pip install "\.\[semantic\]" in a clone'):
+        indexed({}, embeddings="some/model")
