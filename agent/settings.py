@@ -55,6 +55,9 @@ class Settings:
     max_result_bytes: int = 16_000
     offload: Offload = in_place
 
+    # These cannot change an answer, so evaluation reuses results whatever they hold.
+    INCIDENTAL = ("store", "offload", "name", "starters")
+
     def __post_init__(self) -> None:
         if self.reply_format not in ("prose", "envelope"):
             raise BadInput('reply_format must be "prose" or "envelope".')

@@ -42,6 +42,9 @@ def label_of(name: str) -> str:
 class Tool(Generic[P, R]):
     """A function with its schema. It can still be called directly."""
 
+    # These follow from the rest, so evaluation does not compare them.
+    INCIDENTAL = ("_arguments", "_parameters")
+
     def __init__(
         self,
         function: Callable[P, R],

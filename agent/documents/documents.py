@@ -43,6 +43,9 @@ class Documents:
     Face hub or in a folder, or is `None` to search by keyword alone.
     """
 
+    # These cannot change an answer, so evaluation reuses results whatever they hold.
+    INCIDENTAL = ("path", "problems", "_file", "_listing", "_vectors", "_said")
+
     def __init__(
         self,
         path: str | os.PathLike[str],

@@ -13,7 +13,7 @@ import secrets
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -34,13 +34,13 @@ _PACKAGE = __name__.partition(".")[0]
 _STANDARD = sys.stdlib_module_names
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 # What changes with use, or cannot change an answer.
-_IGNORED: dict[type, set[str]] = {
-    Settings: {"store", "offload", "name", "starters"},
+_IGNORED: dict[type, Container[str]] = {
+    Settings: Settings.INCIDENTAL,
+    Documents: Documents.INCIDENTAL,
+    Tool: Tool.INCIDENTAL,
     Adapter: {"_transport", "_blame"},
-    Documents: {"path", "problems", "_file", "_listing", "_vectors", "_said"},
     Fallback: {"_members"},
     Stub: {"requests", "_calls"},
-    Tool: {"_arguments", "_parameters"},
 }
 
 log = logging.getLogger("ontoken.eval")
@@ -99,11 +99,12 @@ def _parts(value: Any) -> Any:
     return [type(value), _state(value)]
 
 
-def _own_settings(value: Any, ignored: set[str]) -> dict[str, Any]:
+def _own_settings(value: Any, ignored: Container[str]) -> dict[str, Any]:
     settings = dict(vars(value))
     if isinstance(value, Settings):
         settings = {field.name: settings[field.name] for field in dataclasses.fields(value)}
-        settings["model"] = value._providers  # A name says nothing of its address.
+        # A name says nothing of its address.
+        settings["model"] = [value.provider_for(route) for route in ("", *value.models)]
     if isinstance(value, Documents):
         listing = Listing(value.path, user_folder("indexes"))
         settings["files"] = {name: _file(listing.base / name) for name in sorted(listing.files)}
