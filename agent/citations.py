@@ -13,9 +13,8 @@ from .reply import Citation
 from .support import Statement, Text, find_evidence, quote, supports
 
 _LONGEST_CLAIM = 2000
-_NOT_CLAIMED = re.compile(
-    r"^\W*\d{1,2}[.)]\s|(?<=\])\((?!\d+\))[^()\s]*\)"
-)  # a list's number, a link's address
+# A list's number, or a link's address.
+_NOT_CLAIMED = re.compile(r"^\W*\d{1,2}[.)]\s|(?<=\])\((?!\d+\))[^()\s]*\)")
 
 
 def check_citations(text: str, sources: Sequence[Source]) -> list[Citation]:

@@ -68,9 +68,8 @@ def _cells(rows: Iterable[Any], merged: list[tuple[bytes, bytes, bytes]]) -> Cel
 
     starting: dict[int, dict[int, int]] = {}
     for letters, top, bottom in merged:
-        starting.setdefault(int(top), {})[column_index_from_string(letters.decode()) - 1] = int(
-            bottom
-        )
+        column = column_index_from_string(letters.decode()) - 1
+        starting.setdefault(int(top), {})[column] = int(bottom)
     cells: Cells = {}
     spanning: dict[int, tuple[str, int]] = {}
     for number, row in enumerate(rows, 1):

@@ -40,9 +40,8 @@ def _comparable(answer: str, expected: str) -> tuple[str, str]:
     if not (wanted := _plain(expected)):  # Nothing but signs that are otherwise ignored.
         return answer.strip(), expected
     # The number of a citation is no part of what the answer says.
-    return _plain(answer if find_markers(expected) else without_markers(answer)), _without_stop(
-        wanted
-    )
+    said = answer if find_markers(expected) else without_markers(answer)
+    return _plain(said), _without_stop(wanted)
 
 
 def _without_stop(text: str) -> str:

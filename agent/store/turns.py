@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -23,14 +23,6 @@ class Repeated(Exception):
 
     def __init__(self, turn_id: str) -> None:
         self.turn_id = turn_id
-
-
-class Standing(NamedTuple):
-    """What the store has of a running turn."""
-
-    turn_id: str
-    stop_requested: int
-    last_event_id: int
 
 
 def searchable(text: str) -> str:
@@ -167,8 +159,8 @@ class Turns:
 
         self._db.transact(work)
 
-    def roll_call(self, held: Container[str]) -> list[Standing]:
-        """Return this worker's turns, and fail any that it no longer holds."""
+    def roll_call(self, held: Container[str]) -> list[tuple[str, int, int]]:
+        """This worker's turns as id, Stop flag and last event. It fails any that are not `held`."""
         rows = self._db.transact(
             lambda tx: tx.execute(
                 "SELECT id, stop_requested, last_event_id FROM ontoken_turns WHERE worker = ?",
@@ -184,7 +176,7 @@ class Turns:
 
         if lost := {id for id, _, _ in rows if id not in held}:
             self._db.transact(let_go)
-        return list(map(Standing._make, rows))
+        return rows
 
     def get(self, turn_id: str) -> Turn:
         def look(tx: Transaction) -> Turn | None:
