@@ -10,6 +10,7 @@ from .citations import check_citations
 from .documents import Documents
 from .errors import TurnFailed
 from .generate import room_for_prompt
+from .offload import in_place
 
 if TYPE_CHECKING:
     from .run import Run
@@ -38,7 +39,9 @@ def retrieve(run: "Run") -> None:
 
 def verify(run: "Run") -> None:
     shown = run.shown()
-    run.reply.citations = check_citations(shown.reply.text, shown.sources)
+    # Reading long sources can take seconds. With none, a thread would cost more than the check.
+    offload = run.agent.offload if shown.sources else in_place
+    run.reply.citations = offload(lambda: check_citations(shown.reply.text, shown.sources))
 
 
 def _search(documents: Documents | Retriever, run: "Run", earlier: Sequence[str]) -> list[Any]:

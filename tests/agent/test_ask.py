@@ -92,6 +92,18 @@ def test_documents_are_cited(tmp_path):
     assert [(each.source, each.status) for each in reply.citations] == [("returns.md", "supported")]
 
 
+def test_citations_are_checked_where_blocking_is_allowed():
+    results = []
+
+    def offload(work):
+        results.append(work())
+        return results[-1]
+
+    passages = [("a", "Cats purr.")]
+    reply = Agent(Stub("Cats purr [1]."), documents=lambda _: passages, offload=offload).ask("Why?")
+    assert results == [passages, reply.citations]
+
+
 def test_a_plain_function_can_be_the_retriever():
     def search(query, user):
         return [("a", f"{user} asked {query}"), {"source": "b", "text": "Cats purr."}]
