@@ -1,7 +1,7 @@
 """The retrieve and verify nodes: what an answer rests on, and whether it does."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..providers import Source
@@ -10,6 +10,7 @@ from .citations import check_citations
 from .documents import Documents
 from .errors import TurnFailed
 from .generate import room_for_prompt
+from .offload import in_place
 
 if TYPE_CHECKING:
     from .run import Run
@@ -38,7 +39,9 @@ def retrieve(run: "Run") -> None:
 
 def verify(run: "Run") -> None:
     shown = run.shown()
-    run.reply.citations = check_citations(shown.reply.text, shown.sources)
+    # Reading long sources can take seconds. With none, a thread would cost more than the check.
+    offload = run.agent.offload if shown.sources else in_place
+    run.reply.citations = offload(lambda: check_citations(shown.reply.text, shown.sources))
 
 
 def _search(documents: Documents | Retriever, run: "Run", earlier: Sequence[str]) -> list[Any]:
@@ -52,9 +55,13 @@ def _search(documents: Documents | Retriever, run: "Run", earlier: Sequence[str]
 def _as_source(number: int, found: Any) -> Source:
     match found:
         case (source, str(text)):
-            return Source(number, str(source), text)
-        case Mapping() if "source" in found and "text" in found:
-            return Source(number, str(found["source"]), found["text"], found.get("location", ""))
-        case object(source=source, text=text):  # pyright: ignore[reportGeneralTypeIssues]
-            return Source(number, str(source), text, getattr(found, "location", ""))
-    raise TurnFailed("The retriever must return passages that each have a source and a text.")
+            location = None
+        case {"source": source, "text": str(text)}:
+            location = found.get("location")
+        case object(source=source, text=str(text)):  # pyright: ignore[reportGeneralTypeIssues]
+            location = getattr(found, "location", None)
+        case _:
+            raise TurnFailed(
+                "The retriever must return passages that each have a source and a text."
+            )
+    return Source(number, str(source), text, "" if location is None else str(location))

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
-from ..errors import Conflict, NotFound
-from ..turn import Turn
+from ..errors import Conflict, NotFound, TurnFailed
+from ..turn import Scrub, Turn, scrubbed
 from .database import Database, Transaction, storable
 
 T = TypeVar("T")
@@ -25,14 +25,6 @@ class Repeated(Exception):
         self.turn_id = turn_id
 
 
-class Standing(NamedTuple):
-    """What the store has of a running turn."""
-
-    turn_id: str
-    stop_requested: int
-    last_event_id: int
-
-
 def searchable(text: str) -> str:
     return " ".join(text.replace("\0", " ").casefold().split())
 
@@ -44,6 +36,15 @@ def title_of(text: str) -> str:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+def _record(turn: Turn) -> str:
+    """Users' code fills in parts of a turn. An unreadable one would spoil its conversation."""
+    try:
+        _decode(record := _json(turn))
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise TurnFailed(f"The turn cannot be stored: {error}.") from None
+    return record
 
 
 def _read(row: Sequence[Any]) -> Turn:
@@ -64,7 +65,9 @@ class Turns:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def begin(self, turn: Turn, request_key: str | None, *, is_first: bool) -> None:
+    def begin(
+        self, turn: Turn, request_key: str | None, *, is_first: bool, scrub: Scrub = str
+    ) -> None:
         """Add `turn` to its conversation, declining whatever awaited approval there."""
         reply = turn.reply
 
@@ -80,18 +83,18 @@ class Turns:
                 raise NotFound("There is no such conversation.")
             turn.owner = owner
             self._refuse_repeat(tx, request_key)
-            position, _ = self._close_latest(tx, reply.conversation_id)
+            position, _ = self._close_latest(tx, reply.conversation_id, scrub)
             return self._insert(tx, turn, position + 1, request_key)
 
         self._db.transact(work)
 
-    def begin_again(self, turn_id: str, adopt: Callable[[Turn], T]) -> T:
+    def begin_again(self, turn_id: str, adopt: Callable[[Turn], T], scrub: Scrub) -> T:
         """Replace a conversation's latest turn. `adopt` sees the new one before it is stored."""
 
         def work(tx: Transaction) -> T:
             conversation_id = _read(self._row(tx, turn_id)).reply.conversation_id
             self._enter(tx, conversation_id)
-            position, latest = self._close_latest(tx, conversation_id)
+            position, latest = self._close_latest(tx, conversation_id, scrub)
             if latest.reply.turn_id != turn_id:
                 raise Conflict("Only a conversation's latest turn can be answered again.")
             tx.execute("UPDATE ontoken_turns SET position = NULL WHERE id = ?", (turn_id,))
@@ -145,19 +148,19 @@ class Turns:
 
         self._db.transact(work)
 
-    def request_stop(self, turn_id: str) -> None:
+    def request_stop(self, turn_id: str, scrub: Scrub) -> None:
         """Stop a paused turn, or flag a running one for its worker."""
 
         def work(tx: Transaction) -> None:
             turn = self._locked(tx, turn_id)
-            self._decline(tx, turn)
+            self._decline(tx, turn, scrub)
             if turn.reply.status == "running":
                 tx.execute("UPDATE ontoken_turns SET stop_requested = 1 WHERE id = ?", (turn_id,))
 
         self._db.transact(work)
 
-    def roll_call(self, held: Container[str]) -> list[Standing]:
-        """Return this worker's turns, and fail any that it no longer holds."""
+    def roll_call(self, held: Container[str]) -> list[tuple[str, int, int]]:
+        """This worker's turns as id, Stop flag and last event. It fails any that are not `held`."""
         rows = self._db.transact(
             lambda tx: tx.execute(
                 "SELECT id, stop_requested, last_event_id FROM ontoken_turns WHERE worker = ?",
@@ -173,7 +176,7 @@ class Turns:
 
         if lost := {id for id, _, _ in rows if id not in held}:
             self._db.transact(let_go)
-        return list(map(Standing._make, rows))
+        return rows
 
     def get(self, turn_id: str) -> Turn:
         def look(tx: Transaction) -> Turn | None:
@@ -213,7 +216,9 @@ class Turns:
             raise NotFound("There is no such conversation.")
         return rows[0][0]
 
-    def _close_latest(self, tx: Transaction, conversation_id: str) -> tuple[int, Turn]:
+    def _close_latest(
+        self, tx: Transaction, conversation_id: str, scrub: Scrub
+    ) -> tuple[int, Turn]:
         position, id = tx.execute(
             "SELECT position, id FROM ontoken_turns "
             "WHERE conversation_id = ? AND position IS NOT NULL ORDER BY position DESC LIMIT 1",
@@ -222,7 +227,7 @@ class Turns:
         latest = self._locked(tx, id)
         if latest.reply.status == "running":
             raise Conflict("The conversation has a turn running: wait for it or stop it.")
-        self._decline(tx, latest)
+        self._decline(tx, latest, scrub)
         return position, latest
 
     def _refuse_repeat(self, tx: Transaction, request_key: str | None) -> None:
@@ -239,7 +244,7 @@ class Turns:
             "ON CONFLICT (request_key) WHERE request_key IS NOT NULL DO NOTHING",
             (
                 *(reply.turn_id, reply.conversation_id, position, request_key),
-                *(self._db.worker(tx), searchable(reply.message), _json(turn)),
+                *(self._db.worker(tx), searchable(reply.message), _record(turn)),
             ),
         )
         if not inserted.rowcount:
@@ -254,7 +259,7 @@ class Turns:
             + (" AND worker = ?" if if_mine else ""),
             (
                 *(me if running else None, int(running), reply.last_event_id),
-                *(searchable(f"{reply.message} {reply.text}"), _json(turn), reply.turn_id),
+                *(searchable(f"{reply.message} {reply.text}"), _record(turn), reply.turn_id),
                 *[me] * if_mine,
             ),
         )
@@ -285,7 +290,10 @@ class Turns:
         turn.abandon()
         self._write(tx, turn)
 
-    def _decline(self, tx: Transaction, turn: Turn) -> None:
+    def _decline(self, tx: Transaction, turn: Turn, scrub: Scrub) -> None:
         if turn.reply.status == "paused":
+            for use in turn.uses:
+                if use.call.status == "pending":  # Kept exact only for whoever was to approve it.
+                    use.call.arguments = scrubbed(use.call.arguments, scrub)
             turn.end("stopped")
             self._write(tx, turn)
