@@ -129,6 +129,8 @@ class Agent(Settings):
     ) -> Run:
         """Store a message, or raise `Repeated`. `history` opens a new conversation, unstored."""
         _check_message(message)
+        if approve is not None and not callable(approve):
+            raise TypeError("approve is a function of the call, such as lambda call: True.")
         owner = owner or (user and f"user:{user}")
         reply = Reply(new_id("turn"), conversation_id or new_id("conv"), message=message)
         turn = Turn(reply, owner, user, instructions)
@@ -145,8 +147,8 @@ class Agent(Settings):
         return run
 
     def start_resume(self, turn_id: str, decisions: Mapping[str, bool]) -> Run:
-        if not decisions or not all(isinstance(each, bool) for each in decisions.values()):
-            raise BadInput("Give a decision, true or false, for at least one pending call.")
+        if not isinstance(decisions, Mapping) or {*map(type, decisions.values())} != {bool}:
+            raise BadInput("Give a decision, true or false, for at least one pending call's id.")
 
         def adopt(turn: Turn) -> Run:
             statuses = {use.call.id: use.call.status for use in turn.uses}

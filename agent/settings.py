@@ -1,7 +1,7 @@
 """An agent's settings, and what follows from them."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,16 @@ from .transforms import (
     envelope_instructions,
 )
 from .turn import Turn
+
+_SHAPES: dict[str, tuple[Any, str]] = {
+    "documents": (Documents | Callable | None, "documents=Documents(folder), or give a function"),
+    "params": (Params, "params=Params(…), from ontoken.providers"),
+    "models": (Mapping, "models={name: model}"),
+    **{
+        name: (Collection, f"{name}=[…]")
+        for name in ("tools", "transforms", "before", "after", "starters")
+    },
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +71,9 @@ class Settings:
     def __post_init__(self) -> None:
         if self.reply_format not in ("prose", "envelope"):
             raise BadInput('reply_format must be "prose" or "envelope".')
-        if isinstance(self.documents, str | Path):
-            raise TypeError("Wrap the folder: documents=Documents(path).")
+        for name, (kind, example) in _SHAPES.items():
+            if isinstance(value := getattr(self, name), str) or not isinstance(value, kind):
+                raise TypeError(f"{name} cannot be a {type(value).__name__}: write {example}.")
         # Find any mistake in the settings now, not in the first turn.
         _ = self._providers, self.toolbox, self.redactions, self.graph
         if self.store is not None:

@@ -24,6 +24,8 @@ _WITHOUT_MODEL: dict[str, Callable[[], Provider]] = {"stub": Stub, "quote": Quot
 
 def resolve(model: str | Provider) -> Provider:
     """The provider for `provider:model`, or a `Fallback` for a comma-separated list of them."""
+    if isinstance(model, type):
+        raise UnknownProvider(f"A model is an instance: write {model.__name__}(…).")
     if not isinstance(model, str):
         if not callable(getattr(model, "complete", None)):
             kind = type(model).__name__

@@ -53,9 +53,12 @@ class Documents:
         allow: Callable[[str, str | None], bool] | None = None,
         embeddings: str | os.PathLike[str] | None = DEFAULT_MODEL,
     ) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError("Documents takes one folder or file: put several files in a folder.")
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
         if not os.fspath(path) or not os.path.exists(self.path):
-            raise BadInput(f'There is no folder or file at "{path}".')
+            where = "" if os.path.isabs(path) else f", looking from {Path.cwd()}"
+            raise BadInput(f'There is no folder or file at "{path}"{where}.')
         self.problems: list[str] = []
         self._allow = allow
         self._embeddings = _model_name(embeddings)
@@ -64,6 +67,10 @@ class Documents:
         self._said: set[str] = set()
         identity = repr((VERSION, self.path, self._embeddings)).encode()
         self._file = user_folder("indexes") / f"{hashlib.sha256(identity).hexdigest()[:24]}.sqlite"
+
+    def over(self, path: str | os.PathLike[str]) -> "Documents":
+        """Another folder, under the same `allow` and `embeddings`."""
+        return Documents(path, allow=self._allow, embeddings=self._embeddings)
 
     def search(
         self, query: str, k: int = 5, *, user: str | None = None, earlier: Sequence[str] = ()
@@ -168,6 +175,8 @@ class Documents:
                 self._report(listing.problems | index.problems())
                 if self._embeddings:
                     self._embed(index, self._worth_embedding(index), progress)
+                if not index.totals()[0]:
+                    self._say(f"{self.path.name} holds no text to search.")
                 self._listing = listing
 
     def _worth_embedding(self, index: Index) -> list[int]:

@@ -6,8 +6,9 @@ import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
+from textwrap import shorten
 
 from ...providers import Provider, resolve
 from ..agent import Agent
@@ -22,6 +23,7 @@ from .results import RESULTS, Journal, Result, claimed, read_results
 from .runner import Candidate, run_jobs
 from .summary import Baseline, Summary, side_by_side
 
+FAILURES_SHOWN = 5
 MAX_CONCURRENCY = 1000
 Model = Provider | str
 Folder = str | os.PathLike[str]
@@ -65,7 +67,9 @@ class Evaluation:
         widths = [max(map(len, column)) + 3 for column in zip(*rows.values(), strict=True)]
         table = [f"{name:<16}" + "".join(map(str.rjust, row, widths)) for name, row in rows.items()]
         errors = [f"First error on {s.model}: {s.first_error}" for s in self.summaries if s.errors]
-        remarks = [*errors, *self.notes, *self.shortfalls]
+        failed = islice((each for each in self.results() if each.passed is False), FAILURES_SHOWN)
+        failures = [shorten(f"Failed {r.id} on {r.model}: {r.reason}", 160) for r in failed]
+        remarks = [*failures, *errors, *self.notes, *self.shortfalls]
         return "\n".join([*table, "", *remarks, f"Report: {self.report}"])
 
 

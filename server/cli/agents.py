@@ -43,12 +43,16 @@ def load_agent(
     from ...providers import Quote
 
     changes: dict[str, Any] = {"model": model} if model else {}
-    if docs is not None:
-        changes["documents"] = Documents(docs)
     origin = origin_of(model, docs, source)
-    agent = _agent_in(origin).replace(**changes) if origin else Agent(**changes)
+    base = _agent_in(origin) if origin else None
+    if docs is not None:
+        own = base and base.documents
+        changes["documents"] = own.over(docs) if isinstance(own, Documents) else Documents(docs)
+    agent = base.replace(**changes) if base else Agent(**changes)
     if isinstance(agent.provider_for(), Quote) and not quiet:
         click.echo(Quote.NOTICE, err=True)
+        if origin == DEMO:
+            click.echo(f"This is the demo. To keep it with --model, add --agent {DEMO}.", err=True)
     if isinstance(agent.documents, Documents):
         agent.documents.refresh(_progress_line())
     return agent

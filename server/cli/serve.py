@@ -38,7 +38,7 @@ def serve(
     log_level: str,
     **given: Any,
 ) -> None:
-    """Serve the chat page and the API. With no agent named, serve the demo."""
+    """Serve the chat page and the API. With no --agent, --docs or --model, serve the demo."""
     from gevent import monkey
 
     # gevent's subprocess works only on the main thread, and tools run on others.

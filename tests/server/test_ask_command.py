@@ -198,3 +198,17 @@ def test_a_conversation_with_approvals_errors_and_ctrl_c(desk, tmp_path):
         assert screen.process.wait() == 0
     assert entries(ledger) == ["five"]
     assert {"role": "assistant", "content": "Step one"} in last.requests[0]["messages"]
+
+
+def test_another_folder_stays_under_the_agent_s_rule_of_who_may_see_what(tmp_path):
+    (folder := tmp_path / "papers").mkdir()
+    (folder / "open.md").write_text("The hotel desk opens at noon.")
+    (folder / "secret.md").write_text("The hotel budget is 180 dollars.")
+    (source := tmp_path / "copilot.py").write_text(
+        "from ontoken.agent import Agent, Documents\n"
+        "allow = lambda source, user: source != 'secret.md'\n"
+        "agent = Agent(documents=Documents(__file__, allow=allow, embeddings=None))"
+    )
+    command = [ONTOKEN, "ask", "--agent", source, "--docs", folder, "The hotel?"]
+    done = subprocess.run(command, capture_output=True, text=True, input="")
+    assert done.stdout == "The hotel desk opens at noon. [1]\n"

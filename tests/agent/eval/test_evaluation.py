@@ -218,3 +218,12 @@ def test_the_report_shows_text_as_text_and_fetches_nothing(compared):
         assert page.locator(".text").first.inner_text() == MARKUP
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert (page.title(), fetched) == ("Evaluation of Assistant", [compared.report.as_uri()])
+
+
+def test_the_summary_names_the_first_failures(tmp_path):
+    cases = [{"id": f"c{n}", "question": "Where?", "expected": "Paris"} for n in range(7)]
+    lines = str(evaluate(Agent(Stub("In Lyon.")), cases, out=tmp_path)).splitlines()
+    failures = [line for line in lines if line.startswith("Failed c")]
+    assert len(failures) == 5
+    assert failures[0].startswith("Failed c0 on stub: ")
+    assert "Paris" in failures[0]
