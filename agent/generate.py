@@ -150,8 +150,7 @@ def _account(run: "Run", completion: Completion) -> None:
         totals["cached_tokens"] = _plus(totals.get("cached_tokens"), facts["cached_tokens"])
     if abandoned := facts.get("abandoned"):
         totals.setdefault("abandoned", []).extend(scrubbed(abandoned, run.agent.scrub))
-        if any(attempt.get("tokens_out") is None for attempt in abandoned):
-            totals["usage_incomplete"] = True
+        totals["usage_incomplete"] = True  # What a cut stream reported is only its start.
 
 
 def _plan_round(run: "Run", completion: Completion, fit: tuple[int, int]) -> None:

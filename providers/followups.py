@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from .words import ids, keywords, terms, with_roots
 
+MAX_QUERY_CHARACTERS = 4000
 _MAX_TERMS = 64
 _CONTINUES = re.compile(
     r"(?i)^\W*(?:(?:ok(?:ay)?|so|thanks)\W+)?(?:and|or|but|also|same for|even|(?:what|how) about"

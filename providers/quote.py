@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from .answer import Answer
-from .followups import context, subjects, weigh
+from .followups import MAX_QUERY_CHARACTERS, context, subjects, weigh
 from .types import Completion, Message, OnToken, Params, Source
 from .words import is_record, keywords, rarity, sentences, terms, with_roots
 
 MAX_CHARACTERS = 600
-QUESTION_CHARACTERS = 4000  # as many as search reads; a server runs this on its loop
 NOTHING = "I found nothing in the documents that answers this."
 _LONGEST = MAX_CHARACTERS - 20
 _NEARBY = 0.4  # what a word counts for when it is only in the heading or the sentence before
@@ -50,8 +49,8 @@ class Quote:
     ) -> Completion:
         answer = Answer(self.model, on_token)
         *earlier, last = [m for m in messages if m.role == "user"] or [Message("user")]
-        question = last.content[:QUESTION_CHARACTERS]
-        borrowed = context(question, [each.content[:QUESTION_CHARACTERS] for each in earlier])
+        question = last.content[:MAX_QUERY_CHARACTERS]
+        borrowed = context(question, [each.content[:MAX_QUERY_CHARACTERS] for each in earlier])
         text = _written(_choose(question, borrowed, last.sources)) or NOTHING
         for piece in re.findall(r"\s*\S{1,24}", text):
             if params.cancel:

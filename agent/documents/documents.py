@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...providers.followups import context
+from ...providers.followups import MAX_QUERY_CHARACTERS, context
 from ..errors import BadInput, Unavailable
 from ..folders import user_folder
 from ..store.urls import needs_extra
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from .embeddings import Model, Vectors
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-MAX_QUERY_CHARACTERS = 4000
 EMBEDDED_UNASKED = 5000  # passages; about a minute of one core
 _SPARE_CANDIDATES = 25
 _PATIENCE = 2.0  # seconds that a search waits for another's update before using the index as it is

@@ -49,6 +49,7 @@ def test_screen_and_record_are_the_second_answer(broken, address, tmp_path):
     seen, stored = converse(Fallback(broken, healthy), tmp_path)
     assert screen(seen) == seen[-1].data["text"] == stored["text"] == SECOND
     assert (stored["status"], len(stored["metadata"]["abandoned"])) == ("completed", 1)
+    assert stored["metadata"]["usage_incomplete"]
 
 
 def test_with_no_second_provider_it_is_an_error(broken, tmp_path):
