@@ -59,6 +59,14 @@ class Batches:
             raise Unavailable("The store's work was interrupted: try again.")
         return job.result
 
+    def between(self, work: Callable[[], object], patience: float) -> None:
+        """Run `work` on this thread while no batch runs, or not at all if one is stuck."""
+        if self._running.acquire(timeout=patience):
+            try:
+                work()
+            finally:
+                self._running.release()
+
     def _close(self, batch: object) -> None:
         with self._joining:
             if self._open is batch:

@@ -5,6 +5,7 @@ import sqlite3
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,7 +35,9 @@ class SQLite:
         self._connection: sqlite3.Connection | None = None
         self._worker = ""
         self._open = ExitStack()
-        weakref.finalize(self, self._open.close)
+        # Closing a connection that another thread is using crashes the interpreter.
+        self._shut = partial(self._offload.between, self._open.close, LOCK_WAIT_SECONDS)
+        weakref.finalize(self, self._shut)
         try:
             self._set_up()
         except (OSError, sqlite3.Error) as error:
@@ -70,7 +73,7 @@ class SQLite:
         return False
 
     def close(self) -> None:
-        self._open.close()
+        self._shut()
         self._connection, self._worker = None, ""
 
     def _lock_of(self, worker: str) -> BaseFileLock:

@@ -5,6 +5,7 @@ import pytest
 
 from ontoken.agent import Unavailable
 from ontoken.agent.store.batches import Batches
+from ontoken.agent.store.sqlite import SQLite
 from tests.support import eventually
 
 
@@ -47,3 +48,19 @@ def test_an_interrupted_batch_tells_the_jobs_that_did_not_run_and_the_next_one_w
     with pytest.raises(Unavailable, match="interrupted"):
         follower.result()
     assert batches(lambda: 3) == 3
+
+
+def test_sqlite_is_not_closed_under_a_transaction():
+    database, begun, closed = SQLite(None), threading.Event(), threading.Event()
+
+    def work(tx):
+        begun.set()
+        closed.wait(0.2)  # Time enough for a close that does not wait.
+        return tx.execute("SELECT 1").fetchone()
+
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(database.transact, work)
+        begun.wait()
+        database.close()
+        closed.set()
+    assert reading.result() == (1,)
