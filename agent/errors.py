@@ -87,3 +87,8 @@ def error_of(failure: Failure, reply: Reply | None = None) -> AgentError | Provi
 def where(error: BaseException) -> str:
     """A traceback for the log, without the exception's message, which may quote a conversation."""
     return "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
+
+
+def needs_extra(service: str, extra: str = "") -> BadInput:
+    extra = extra or service.lower()
+    return BadInput(f'{service} needs the `{extra}` extra: pip install ".[{extra}]" in a clone.')

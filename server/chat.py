@@ -12,9 +12,9 @@ from typing import Any
 from flask import g, request
 
 from ..agent import Agent, AgentError, Conversation, Documents, NotFound, Reply
+from ..agent.errors import needs_extra
 from ..agent.folders import user_folder
 from ..agent.store import Repeated, Store
-from ..agent.store.urls import needs_extra
 from ..providers.prices import load_prices
 from .guards import is_loopback
 from .identity import Identify, Identities, Identity

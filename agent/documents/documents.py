@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...providers.followups import MAX_QUERY_CHARACTERS, context
-from ..errors import BadInput, Unavailable
+from ..errors import BadInput, Unavailable, needs_extra
 from ..folders import user_folder
-from ..store.urls import needs_extra
 from .folder import Listing
 from .index import FILE_SHIFT, VERSION, Entry, Index, discard_if_damaged
 from .passages import Passage

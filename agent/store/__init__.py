@@ -6,14 +6,13 @@ import secrets
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..errors import BadInput
+from ..errors import BadInput, needs_extra
 from ..offload import Offload, in_place
 from .conversations import Conversation, Conversations
 from .database import Database, Transaction
 from .keeper import Keeper
 from .sqlite import SQLite
 from .turns import Repeated, Turns
-from .urls import needs_extra
 
 __all__ = ["Conversation", "Repeated", "Store"]
 

@@ -17,8 +17,3 @@ def check_url(url: str, service: str) -> None:
     credentials, _, _ = url.partition("://")[2].rpartition("@")
     if re.search("[@/?#]", credentials):
         raise malformed(service)
-
-
-def needs_extra(service: str, extra: str = "") -> BadInput:
-    extra = extra or service.lower()
-    return BadInput(f'{service} needs the `{extra}` extra: pip install ".[{extra}]" in a clone.')
