@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from types import NoneType
 from typing import Any, Literal, Self
 
 import pydantic
@@ -31,7 +32,7 @@ from .transforms import (
 from .turn import Turn
 
 _SHAPES: dict[str, tuple[Any, str]] = {
-    "documents": (Documents | Callable | None, "documents=Documents(folder), or give a function"),
+    "documents": ((Documents, Callable, NoneType), "documents=Documents(folder), or a function"),
     "params": (Params, "params=Params(…), from ontoken.providers"),
     "models": (Mapping, "models={name: model}"),
     **{
