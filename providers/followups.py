@@ -28,6 +28,7 @@ def context(question: str, earlier: Sequence[str]) -> str:
     for previous in reversed(earlier[-4:]):
         if not _leans(question):
             break
+        previous = previous[:MAX_QUERY_CHARACTERS]
         words = previous.split()[:_MAX_TERMS]
         borrowed.append(" ".join(word for word in words if not (named and ids(word))))
         named = named or bool(ids(previous))

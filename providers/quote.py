@@ -50,7 +50,7 @@ class Quote:
         answer = Answer(self.model, on_token)
         *earlier, last = [m for m in messages if m.role == "user"] or [Message("user")]
         question = last.content[:MAX_QUERY_CHARACTERS]
-        borrowed = context(question, [each.content[:MAX_QUERY_CHARACTERS] for each in earlier])
+        borrowed = context(question, [each.content for each in earlier])
         text = _written(_choose(question, borrowed, last.sources)) or NOTHING
         for piece in re.findall(r"\s*\S{1,24}", text):
             if params.cancel:

@@ -77,7 +77,7 @@ class Documents:
         if k < 0:
             raise BadInput(f"k is the number of passages, and cannot be {k}.")
         query = query[:MAX_QUERY_CHARACTERS]
-        borrowed = context(query, [question[:MAX_QUERY_CHARACTERS] for question in earlier[-4:]])
+        borrowed = context(query, earlier)
         if not self._listing or not self._file.exists():
             self.refresh()
         elif self._listing.outdated():
