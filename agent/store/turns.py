@@ -65,9 +65,7 @@ class Turns:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def begin(
-        self, turn: Turn, request_key: str | None, *, is_first: bool, scrub: Scrub = str
-    ) -> None:
+    def begin(self, turn: Turn, request_key: str | None, *, is_first: bool, scrub: Scrub) -> None:
         """Add `turn` to its conversation, declining whatever awaited approval there."""
         reply = turn.reply
 

@@ -29,7 +29,7 @@ def at_once(*works):
 
 def begin(store, conversation_id=None, key=None):
     turn = Turn(Reply(new_id("turn"), conversation_id or new_id("conv"), message="Hi"))
-    store.turns.begin(turn, key, is_first=not conversation_id)
+    store.turns.begin(turn, key, is_first=not conversation_id, scrub=str)
     return turn
 
 
