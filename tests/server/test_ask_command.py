@@ -209,6 +209,5 @@ def test_another_folder_stays_under_the_agent_s_rule_of_who_may_see_what(tmp_pat
         "allow = lambda source, user: source != 'secret.md'\n"
         "agent = Agent(documents=Documents(__file__, allow=allow, embeddings=None))"
     )
-    command = [ONTOKEN, "ask", "--agent", source, "--docs", folder, "The hotel?"]
-    done = subprocess.run(command, capture_output=True, text=True, input="")
-    assert done.stdout == "The hotel desk opens at noon. [1]\n"
+    _, answer, _ = ask("--agent", source, "--docs", folder, "The hotel?")
+    assert answer == "The hotel desk opens at noon. [1]\n"
