@@ -4,6 +4,7 @@ import importlib.util
 import inspect
 import logging
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -38,10 +39,23 @@ def metrics_folder(worker: Any, name: str) -> Path:
 
 def loading_gunicorn() -> Any:
     """The settings of the gunicorn that is loading the app at this moment, or None."""
+    master = _master()
+    return master and master.cfg
+
+
+def heed_early_stop(worker: Any) -> None:
+    """Until it sets its own, a new worker has the master's handlers, which only queue signals."""
+    queued = _master().SIG_QUEUE
+    while not queued.empty():
+        if queued.get() in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+            worker.alive = False
+
+
+def _master() -> Any:
     frame = inspect.currentframe()
     while frame:
         if frame.f_globals.get("__name__") == "gunicorn.arbiter" and "self" in frame.f_locals:
-            return frame.f_locals["self"].cfg
+            return frame.f_locals["self"]
         frame = frame.f_back
     return None
 
@@ -82,6 +96,7 @@ def attach(chat: Chat, settings: Any, name: str) -> None:
         chat.shut_down(seconds)
 
     def start(worker: Any) -> None:
+        heed_early_stop(worker)
         _let_threads_run_subprocesses()
         chat.metrics.share(metrics_folder(worker, name))
         chat.start()

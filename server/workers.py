@@ -1,6 +1,7 @@
 """Serves the chat from several processes, which gunicorn starts and replaces."""
 
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from gunicorn.workers.ggevent import GeventWorker
 
 from . import listener
 from .chat import Chat
-from .hosted import SHUTDOWN_MARGIN_SECONDS, metrics_folder
+from .hosted import SHUTDOWN_MARGIN_SECONDS, heed_early_stop, metrics_folder
 from .options import Options
 
 LOAD_SECONDS = 120
@@ -25,6 +26,7 @@ class Worker(GeventWorker):
         """The command has patched all that should be."""
 
     def run(self) -> None:
+        heed_early_stop(self)
         if not self.alive:  # Told to go while it was loading.
             return
         chat: Any = self.wsgi
@@ -36,6 +38,8 @@ class Worker(GeventWorker):
     def _report_in(self) -> None:
         while True:
             self.notify()
+            if not self.alive:  # gunicorn's handler got it, just before the listener set its own.
+                signal.raise_signal(signal.SIGTERM)
             gevent.sleep(1)
 
 

@@ -12,7 +12,7 @@ from tests.server.production import gunicorn_line, own_gunicorn, scraped, shop_o
 from tests.server.vendor import SILENCE, Vendor
 from tests.support import ONTOKEN, eventually, free_port, program
 from tests.support.server import screen, until
-from tests.support.services import PASSWORD, shared_setup
+from tests.support.services import PASSWORD
 from tests.support.services import postgres as postgres
 from tests.support.services import redis as redis
 
@@ -20,6 +20,17 @@ WITHOUT_EXTRAS = (
     "import sys; sys.modules.update(redis=None, psycopg=None);"
     "from ontoken.server.cli import main; main()"
 )
+# A new worker has the master's signal handlers at first. This one stops the master just then.
+STOPPED_AT_BIRTH = """
+import os, signal, time
+
+def stop_the_master():
+    if callable(signal.getsignal(signal.SIGTERM)):
+        os.kill(os.getppid(), signal.SIGTERM)
+        time.sleep(0.5)
+
+os.register_at_fork(after_in_child=stop_the_master)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -92,9 +103,32 @@ def test_workers_stream_over_tls_run_tools_return_and_drain(two_workers, secure_
     )
 
 
+@pytest.mark.parametrize("how", ["--workers", "gunicorn", "gunicorn --preload"])
+def test_a_worker_told_to_go_as_it_is_born_goes(how, redis, vendor, tmp_path):
+    if how == "--workers":
+        entry = "from ontoken.server.cli import main; main()"
+        arguments = ["serve", "--model", "stub", "--port", "0", "--workers", "2"]
+    else:
+        entry = "from gunicorn.app.wsgiapp import run; run()"
+        waiting = ["--graceful-timeout", "600", *how.split()[1:]]
+        arguments = gunicorn_line(tmp_path, free_port(), *waiting)[3:]
+    env = {"OPENAI_BASE_URL": vendor.url, "HOME": str(tmp_path), "ONTOKEN_REDIS": redis.url}
+    env = os.environ | env | {"ONTOKEN_DRAIN_SECONDS": "600"}
+    with subprocess.Popen(
+        [sys.executable, "-c", STOPPED_AT_BIRTH + entry, *arguments], env=env
+    ) as master:
+        try:
+            assert master.wait(60) == 0
+        finally:
+            master.kill()
+
+
 def test_metrics_cover_every_worker_and_outlive_one(postgres, redis, vendor):
-    with shop_on(vendor, "--workers", 2, *shared_setup(postgres, redis)) as api:
-        eventually(lambda: len(workers_of(api)) == 2)
+    store = postgres.new_database()
+    server = shop_on(vendor, "--workers", 2, "--store", store, "--redis", redis.url)
+    with server as api, postgres.connect(store) as database:
+        # A worker that was paused as it loaded could hold the lock that the other needs to load.
+        eventually(lambda: database.execute("SELECT FROM ontoken_workers").rowcount == 2, 60)
         for resting in workers_of(api):
             resting.suspend()
             try:
