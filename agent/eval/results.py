@@ -1,7 +1,7 @@
 """Results, and the files that keep them."""
 
 import shutil
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -133,9 +133,16 @@ class Journal:
     def __len__(self) -> int:
         return len(self._offsets)
 
-    def add(self, result: Result) -> None:
+    @contextmanager
+    def adding(self) -> Iterator[Callable[[Result], None]]:
+        """A function that puts a result in the file at once."""
         with self.path.open("ab") as file:
-            self._write(file, result.fingerprint, msgspec.json.encode(result) + b"\n")
+
+            def add(result: Result) -> None:
+                self._write(file, result.fingerprint, msgspec.json.encode(result) + b"\n")
+                file.flush()
+
+            yield add
 
     def close_in_order(self, fingerprints: Iterable[str]) -> None:
         with replacing(self.path) as ordered, self.path.open("rb") as file:

@@ -1,9 +1,10 @@
 """Asking and grading, a bounded number of cases at a time."""
 
+import gc
 import queue
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -18,6 +19,7 @@ from .checks import CheckBroke, grade
 from .results import Result, Verdict
 
 GIVE_UP_AFTER = 25
+OBJECTS_PER_COLLECTION = 50_000
 _HOPELESS = (BadKey, ModelNotFound, QuotaExhausted, Unreachable)
 _UNFINISHED = {
     "length": "Is cut off at the token limit",
@@ -49,7 +51,6 @@ class Candidate:
                 on_token=_discard if self.stream else None,
                 approve=lambda call: call.name in self.allowed_tools,
             )
-            self.agent.records.conversations.delete(reply.conversation_id)
             self._note(result, reply)
             result.checks = [*_flaws(reply), *(grade(c, reply, self.judge) for c in case.checks)]
             result.passed = all(verdict.passed for verdict in result.checks)
@@ -103,6 +104,16 @@ def _storable(result: Result) -> Result:
 
 
 Job = tuple[Candidate, Case, str]
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Turns leave no cycles to collect, and each collection adds to every running case's time."""
+    with ExitStack() as undo:
+        if 0 < (usual := gc.get_threshold()[0]) < OBJECTS_PER_COLLECTION:
+            undo.callback(gc.set_threshold, usual)
+            gc.set_threshold(OBJECTS_PER_COLLECTION)
+        yield
 
 
 def run_jobs(

@@ -1,3 +1,4 @@
+import gc
 import json
 import threading
 from xml.etree import ElementTree
@@ -54,6 +55,13 @@ def test_errors_are_counted_apart_but_never_meet_the_minimum(tmp_path):
 )
 def test_the_interval_is_wilsons(passed, failed, interval):
     assert Summary("m", passed, failed).interval == pytest.approx(interval, abs=1e-4)
+
+
+def test_the_collector_rests_only_while_cases_run(tmp_path):
+    usual, seen = gc.get_threshold(), []
+    model = Stub(lambda *_: seen.append(gc.get_threshold()[0]) or "yes")
+    assert evaluate(Agent(model), cases("yes"), out=tmp_path).ok
+    assert seen[0] > usual[0] and gc.get_threshold() == usual
 
 
 def test_a_rerun_does_only_what_is_missing_errored_or_changed(tmp_path):
