@@ -94,7 +94,7 @@ class _Flight:
         return value if inspect.isawaitable(value) else _as_text(value)
 
     def _outcome(self) -> tuple[CallStatus, str]:
-        offload = self._run.agent.offload
+        offload = self._run.agent.offload_tools
         try:
             if inspect.isawaitable(result := offload(self._call)):
                 value = wait_for(result, offload)

@@ -31,6 +31,11 @@ def find_markers(text: str) -> list[Marker]:
     ]
 
 
+def needs_parsing(text: str) -> bool:
+    """Whether finding its markers takes a Markdown parser, and so a millisecond for each KB."""
+    return bool(_MARKER.search(text) and _MAYBE_CODE_BLOCK.search(text))
+
+
 def _numbers(listed: str) -> list[int]:
     numbers: list[int] = []
     for first, last in re.findall(r"(\d+)(?:[-–](\d+))?", listed):

@@ -10,7 +10,9 @@ from .citations import check_citations
 from .documents import Documents
 from .errors import TurnFailed
 from .generate import room_for_prompt
+from .markers import needs_parsing
 from .offload import in_place
+from .turn import Turn
 
 if TYPE_CHECKING:
     from .run import Run
@@ -22,9 +24,10 @@ EARLIER_QUESTIONS = 3
 def recall(run: "Run") -> list[prompt.Exchange]:
     """The conversation's earlier exchanges, newest first, as far as the window reaches."""
     if run.history is None:
+        turn_id = run.reply.turn_id
         turns = run.agent.records.turns.newest_first(run.reply.conversation_id)
-        earlier = (turn for turn in turns if turn.reply.turn_id != run.reply.turn_id)
-        run.history = prompt.latest(map(prompt.exchange_of, earlier), room_for_prompt(run))
+        earlier = (_exchange(run, each) for each in turns if each.reply.turn_id != turn_id)
+        run.history = prompt.latest(earlier, room_for_prompt(run))
     return run.history
 
 
@@ -40,8 +43,13 @@ def retrieve(run: "Run") -> None:
 def verify(run: "Run") -> None:
     shown = run.shown()
     # Reading long sources can take seconds. With none, a thread would cost more than the check.
-    offload = run.agent.offload if shown.sources else in_place
+    offload = run.agent.offload if shown.sources or needs_parsing(shown.reply.text) else in_place
     run.reply.citations = offload(lambda: check_citations(shown.reply.text, shown.sources))
+
+
+def _exchange(run: "Run", turn: Turn) -> prompt.Exchange:
+    offload = run.agent.offload if needs_parsing(turn.reply.text) else in_place
+    return offload(lambda: prompt.exchange_of(turn))
 
 
 def _search(documents: Documents | Retriever, run: "Run", earlier: Sequence[str]) -> list[Any]:

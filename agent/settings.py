@@ -65,9 +65,10 @@ class Settings:
     max_rounds: int = 10
     max_result_bytes: int = 16_000
     offload: Offload = in_place
+    offload_tools: Offload = in_place
 
     # These cannot change an answer, so evaluation reuses results whatever they hold.
-    INCIDENTAL = ("store", "offload", "name", "starters")
+    INCIDENTAL = ("store", "offload", "offload_tools", "name", "starters")
 
     def __post_init__(self) -> None:
         if self.reply_format not in ("prose", "envelope"):

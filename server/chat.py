@@ -26,6 +26,7 @@ from .sse import follow
 from .threads import RealThreads
 
 THREADS_FOR_TOOLS = 256
+THREADS_FOR_STEPS = 256
 THREADS_FOR_REQUESTS = 8
 
 
@@ -49,8 +50,10 @@ class Chat:
             secret = setting_up.secret()
         store = Store(url, RealThreads(1))
         self.options = options
-        self.agent = agent.replace(store=store, offload=RealThreads(THREADS_FOR_TOOLS))
-        self.offload = RealThreads(THREADS_FOR_REQUESTS)  # Slow tools may hold all of theirs.
+        # Three pools, since tools that hang keep their threads, and must stop nothing else.
+        steps, tools = RealThreads(THREADS_FOR_STEPS), RealThreads(THREADS_FOR_TOOLS)
+        self.agent = agent.replace(store=store, offload=steps, offload_tools=tools)
+        self.offload = RealThreads(THREADS_FOR_REQUESTS)
         self.log = self._open_log(options.redis)
         self.metrics = Metrics()
         self.runner = Runner(self.log, options, self.metrics)

@@ -104,6 +104,14 @@ def test_citations_are_checked_where_blocking_is_allowed():
     assert results == [passages, reply.citations]
 
 
+@pytest.mark.parametrize(("answer", "trips"), [("See [1].", 0), ("```\nxs[1]\n```", 3)])
+def test_markdown_is_parsed_where_blocking_is_allowed(answer, trips):
+    taken = []
+    agent = Agent(Stub(answer), offload=lambda work: taken.append(work) or work())
+    agent.ask("And?", conversation_id=agent.ask("How?").conversation_id)
+    assert len(taken) == trips
+
+
 def test_a_plain_function_can_be_the_retriever():
     def search(query, user):
         return [("a", f"{user} asked {query}"), {"source": "b", "text": "Cats purr."}]

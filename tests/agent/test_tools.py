@@ -125,7 +125,7 @@ def test_a_generator_does_its_work_where_blocking_is_allowed():
 
     model = Stub(call("rows"), "Done.")
     with ThreadPoolExecutor(1, "blocking") as pool:
-        Agent(model, tools=[rows], offload=lambda work: pool.submit(work).result()).ask("Go")
+        Agent(model, tools=[rows], offload_tools=lambda work: pool.submit(work).result()).ask("Go")
     assert results(model) == ['["blocking_0"]']
 
 

@@ -98,14 +98,18 @@ def test_a_tool_that_blocks_in_c_freezes_nobody(shop, vendor, tmp_path):
     assert shop.settled(blocked)["tool_calls"][0]["status"] == "done"
 
 
-def test_pages_load_while_tools_hold_all_their_threads(open_shop, vendor, tmp_path):
+def test_pages_and_searches_go_on_while_tools_hold_all_their_threads(open_shop, vendor, tmp_path):
+    (docs := tmp_path / "docs").mkdir()
+    (docs / "returns.md").write_text("Returns take 30 days.")
     places = {"ledger": f"{tmp_path}/ledger", "database": f"{tmp_path}/db"}
     calls = [("locked_out", places)] * 32
-    with open_shop() as shop, closing(sqlite3.connect(places["database"])) as holder:
+    server = open_shop(ONTOKEN_DOCS=str(docs))
+    with server as shop, closing(sqlite3.connect(places["database"])) as holder:
         holder.execute("BEGIN IMMEDIATE")
         turns = [shop.submit(vendor.script(calls).message) for _ in range(THREADS_FOR_TOOLS // 32)]
         eventually(lambda: len(entries(places["ledger"])) == THREADS_FOR_TOOLS)
         assert shop.get("/").status_code == 200
+        assert shop.post("/api/chat", message=vendor.script(["Hi"]).message).json()["text"] == "Hi"
         for turn_id in turns:
             assert {call["status"] for call in shop.reply(turn_id)["tool_calls"]} == {"running"}
             shop.post(f"/api/turns/{turn_id}/stop")
