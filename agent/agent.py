@@ -12,7 +12,7 @@ from typing import Any
 import pydantic
 
 from ..providers import Message, OnToken, Params, TokenDelta
-from .errors import BadInput, Conflict, TooLarge, error_of
+from .errors import BadInput, Conflict, NotFound, TooLarge, error_of
 from .events import GraphTopology, OnEvent, catch_up
 from .reply import Reply
 from .run import Approve, Run
@@ -108,7 +108,9 @@ class Agent(Settings):
     def delete(self, conversation_id: str) -> None:
         """Delete a conversation, first stopping its turn if one is running."""
         latest = next(self.records.turns.newest_first(conversation_id), None)
-        if latest and latest.reply.status == "running":
+        if latest is None:
+            raise NotFound("There is no such conversation.")
+        if latest.reply.status == "running":
             self.stop(latest.reply.turn_id)
         self.records.conversations.delete(conversation_id)
 

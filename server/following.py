@@ -11,6 +11,7 @@ from ..providers import OnToken, TokenDelta
 from .connection import EVENT_STREAM, Connection, Dropped, Patience
 
 T = TypeVar("T")
+Item = TokenDelta | Event
 KINDS: dict[str, Any] = {"token_delta": TokenDelta} | {kind.type: kind for kind in get_args(Event)}
 
 
@@ -37,7 +38,7 @@ class Following:
             except Dropped as error:
                 patience.wait(error)  # The stream has heartbeats, so it outlasts a proxy's limit.
         with closing(self._events(patience)) as events:
-            for last in events:
+            for last in self._without_past_pauses(events):
                 self._deliver(last)
         if isinstance(last, Paused | TurnCompleted):
             return last.reply
@@ -53,14 +54,24 @@ class Following:
         self.in_callback = False
         return result
 
-    def _deliver(self, event: TokenDelta | Event) -> None:
-        callback: Any = self._on_event
-        if isinstance(event, TokenDelta):
-            callback, self.pausing = self._on_token, event.finish_reason == "tool_calls"
+    def _without_past_pauses(self, events: Iterator[Item]) -> Iterator[Item]:
+        """A pause is this call's ending only if nothing follows it."""
+        pause: list[Item] = []
+        for event in events:
+            if isinstance(event, TokenDelta):
+                self.pausing, pause = event.finish_reason == "tool_calls", []
+            if self.pausing:
+                pause.append(event)
+            else:
+                yield event
+        yield from pause
+
+    def _deliver(self, event: Item) -> None:
+        callback: Any = self._on_token if isinstance(event, TokenDelta) else self._on_event
         if callback is not None and not (self.pausing and self.hides_pauses):
             self.call_back(callback, event)
 
-    def _events(self, patience: Patience) -> Generator[TokenDelta | Event, None, None]:
+    def _events(self, patience: Patience) -> Generator[Item, None, None]:
         event = None
         while True:
             try:
@@ -72,7 +83,7 @@ class Following:
                     return
                 patience.wait(error)
 
-    def _connected(self, patience: Patience) -> Iterator[TokenDelta | Event]:
+    def _connected(self, patience: Patience) -> Iterator[Item]:
         """One connection's events. Its end is `Dropped`, unless the server says nothing is left."""
         server, headers = self._server, {"Accept": EVENT_STREAM, "Last-Event-ID": str(self.after)}
         request = ("POST", "/api/chat", self.question)
@@ -87,7 +98,7 @@ class Following:
                     yield self._decode(kind, record.data)
         raise Dropped(f"The stream from {server.host} ended before the answer did.")
 
-    def _decode(self, kind: Any, data: str) -> TokenDelta | Event:
+    def _decode(self, kind: Any, data: str) -> Item:
         if kind is Paused or kind is TurnCompleted:
             return kind(self._server.decode(data, Reply))
         event = self._server.decode(data, kind)

@@ -130,7 +130,7 @@ def test_a_bad_message_is_refused(agent, message, error, on_token):
 
 @pytest.mark.parametrize("id", ["nobody", "", "..", "a/stop", "a?b", "é"])
 def test_an_unknown_id_is_not_found(agent, id):
-    for call in (agent.reply, agent.stop, agent.retry, agent.conversation):
+    for call in (agent.reply, agent.stop, agent.retry, agent.conversation, agent.delete):
         with pytest.raises(NotFound):
             call(id)
     with pytest.raises(NotFound):
@@ -174,6 +174,16 @@ def test_resume_begins_with_a_reset_and_runs_only_what_is_approved(agent, vendor
     with pytest.raises(Conflict):
         agent.resume(paused.turn_id, {five: True})
     assert entries(ledger) == ["five"]
+
+
+def test_a_request_repeated_after_its_resume_has_one_ending(agent, vendor, ledger):
+    message, deltas, events = gated_script(vendor, ledger, "a").message, [], []
+    paused = agent.ask(message, request_id=ledger[-100:], on_token=print)
+    done = agent.resume(paused.turn_id, {paused.pending[0].id: True})
+    callbacks = {"on_token": deltas.append, "on_event": events.append}
+    assert agent.ask(message, request_id=ledger[-100:], **callbacks) == done
+    assert (replayed(deltas), terminals(deltas)) == (done.text, ["stop"])
+    assert "paused" not in [event.type for event in events]
 
 
 def test_approve_decides_without_a_pause(agent, vendor, ledger):
