@@ -13,7 +13,7 @@ from .threads import new_signal
 from .wire import record
 
 KEEP_SECONDS = 300
-KEEP_EVENTS = 100_000
+KEEP_BYTES = 32 * 2**20
 EVENTS_PER_BATCH = 2000
 
 
@@ -124,7 +124,7 @@ class MemoryLog:
     def __init__(self) -> None:
         self._latest: dict[str, RunLog] = {}
         self._finished: deque[tuple[float, str, RunLog]] = deque()
-        self._finished_events = 0
+        self._finished_bytes = 0
         self._lock = threading.Lock()
 
     def start(self) -> None:
@@ -149,11 +149,11 @@ class MemoryLog:
         now, finished = time.monotonic(), self._finished
         with self._lock:
             while finished and (
-                self._finished_events > KEEP_EVENTS or finished[0][0] < now - KEEP_SECONDS
+                self._finished_bytes > KEEP_BYTES or finished[0][0] < now - KEEP_SECONDS
             ):
                 _, old_id, old = finished.popleft()
-                self._finished_events -= len(old.records)
+                self._finished_bytes -= sum(map(len, old.records))
                 if self._latest.get(old_id) is old:
                     del self._latest[old_id]
             finished.append((now, turn_id, run))
-            self._finished_events += len(run.records)
+            self._finished_bytes += sum(map(len, run.records))
