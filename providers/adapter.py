@@ -79,7 +79,7 @@ class Adapter:
     def complete(
         self, messages: Sequence[Message], params: Params, on_token: OnToken | None = None
     ) -> Completion:
-        reader = self.reader(Answer(self.model, on_token), self._blame)
+        reader = self.reader(answer := Answer(self.model, on_token), self._blame)
         deadlines = self._deadlines or self.default_deadlines(params)
         stream = on_token is not None
         with ExitStack() as stack:
@@ -94,8 +94,10 @@ class Adapter:
                     reader.whole(body.whole().decode("utf-8-sig", "replace"))
                 calls = reader.tool_calls()
             except ProviderError as error:
-                error.tokens_in, error.tokens_out = reader.usage.tokens_in, reader.usage.tokens_out
-                error.cost_usd = self._cost(reader)
+                if not answer.in_callback:
+                    usage = reader.usage
+                    error.tokens_in, error.tokens_out = usage.tokens_in, usage.tokens_out
+                    error.cost_usd = self._cost(reader)
                 raise
             body.watch.cancel.check()
             completion = self._finish(reader, calls)

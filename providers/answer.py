@@ -22,11 +22,12 @@ def terminal_delta(completion: Completion) -> TokenDelta:
 class Answer:
     """Collects text and reasoning, and passes each piece on at once.
 
-    `progress` rises with everything that shows the model at work.
+    `progress` rises with everything that shows the model at work. `in_callback` stays set if the
+    callback raises, which tells its errors from the provider's.
     """
 
     def __init__(self, model: str, on_token: OnToken | None) -> None:
-        self.progress = 0
+        self.progress, self.in_callback = 0, False
         self._model = model
         self._on_token = on_token
         self._began = perf_counter()
@@ -45,7 +46,9 @@ class Answer:
             self._text.append(text)
             if self._on_token is not None:
                 latency_ms = (perf_counter() - self._began) * 1000
+                self.in_callback = True
                 self._on_token(TokenDelta(text, None, 0, 0, latency_ms, self._model))
+                self.in_callback = False
 
     def think(self, thought: str) -> None:
         if thought:
@@ -54,7 +57,9 @@ class Answer:
             if self._on_token is not None:
                 latency_ms = (perf_counter() - self._began) * 1000
                 metadata = {"reasoning": thought}
+                self.in_callback = True
                 self._on_token(TokenDelta("", None, 0, 0, latency_ms, self._model, metadata))
+                self.in_callback = False
 
     def finish(
         self,

@@ -362,5 +362,5 @@ def test_the_callbacks_exception_closes_the_connection(mock, dialect, error):
 
     with pytest.raises(type(error)) as caught:
         dialect.at(server.url).complete(HI, Params(), fail)
-    assert caught.value is error
+    assert caught.value is error and not vars(error)
     assert eventually(lambda: server.closed) == len(server.requests) == 1
