@@ -40,7 +40,7 @@ class Quote:
 
     model = "quote"
     NOTICE = (
-        "No model is named, so answers are sentences quoted from the documents. "
+        "With no language model, answers are sentences quoted from the documents. "
         "Name one with --model, such as --model anthropic:claude-haiku-4-5."
     )
 

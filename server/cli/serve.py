@@ -9,7 +9,7 @@ import click
 from .agents import agent_option, docs_option, load_agent, model_option, option, origin_of
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @model_option
 @docs_option
 @agent_option
@@ -39,6 +39,10 @@ def serve(
     **given: Any,
 ) -> None:
     """Serve the chat page and the API. With no --agent, --docs or --model, serve the demo."""
+    if strays := click.get_current_context().args:
+        flag = "--agent" if strays[0].endswith(".py") else "--docs"
+        raise click.ClickException(f"serve takes only options: did you mean {flag} {strays[0]}?")
+
     from gevent import monkey
 
     # gevent's subprocess works only on the main thread, and tools run on others.

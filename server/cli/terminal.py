@@ -8,7 +8,7 @@ from typing import TextIO
 import click
 
 from ...agent import Agent, AgentError, Call, Event, Reply
-from ...agent.events import GraphTopology, InteractionLogged, NodeStarted
+from ...agent.events import GraphTopology, InteractionLogged, NodeCompleted, NodeStarted
 from ...agent.printing import TokenPrinter, printable
 from ...providers import ProviderError
 from ..wire import to_json
@@ -40,6 +40,7 @@ class Terminal:
     def __init__(self, agent: Agent, stdout: TextIO, as_json: bool) -> None:
         self._agent, self._stdout, self._as_json = agent, stdout, as_json
         self._printer = TokenPrinter(stdout)
+        self._turn_id = ""
         self._conversation_id: str | None = None
 
     def answer(self, question: str) -> None:
@@ -77,10 +78,14 @@ class Terminal:
     def _on_event(self, event: Event) -> None:
         match event:
             case GraphTopology():
-                self._conversation_id = event.conversation_id
+                self._turn_id, self._conversation_id = event.turn_id, event.conversation_id
             case NodeStarted() if event.node != "verify":  # That one is over before it is read.
                 self._printer.keep()
                 _note(f"{event.label}...")
+            case NodeCompleted(call_id=str(call_id)):
+                for use in self._agent.turn(self._turn_id).uses:
+                    if use.call.id == call_id and use.call.status == "failed":
+                        _note(f"{use.call.name}: {use.result}", dim=False)
             case InteractionLogged() if self._as_json:
                 click.echo(to_json(self._agent.reply(event.turn_id)), self._stdout)
 

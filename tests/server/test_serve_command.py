@@ -26,6 +26,8 @@ agent = Agent(Mute())
         (["--docs", "nowhere"], "nowhere"),
         (["--agent", "nowhere.py"], "nowhere.py"),
         (["--agent", "json"], "must define"),
+        (["copilot.py"], "--agent copilot.py"),
+        (["policies/"], "--docs policies/"),
         (["--model", "stub", "--store", "mysql://x"], "sqlite:///"),
         (["--model", "stub", "--store", f"sqlite:///{__file__}/db"], "Cannot open"),
         (["--model", "stub"], "already in use"),

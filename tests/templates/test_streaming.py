@@ -213,7 +213,7 @@ def test_any_script_arrives_whole(chat, ask, vendor, tmp_path):
 def test_serving_a_folder_gives_a_cited_answer(browser):
     with serving("--docs", shared("data/xquad/en/docs")) as api, visitor(browser, api.url) as visit:
         chat = visit()
-        expect(chat.page.get_by_text("No model is named")).to_contain_text("--model")
+        expect(chat.page.get_by_text("With no language model")).to_contain_text("--model")
         chat.ask("How many points did the Panthers defense surrender?")
         assert "308" in chat.settled()
         chat.answer.get_by_role("button").first.click()
