@@ -1,8 +1,12 @@
 import os
+import signal
 
 import pytest
 
 VENDOR_SUFFIXES = ("_API_KEY", "_BASE_URL")
+
+# A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

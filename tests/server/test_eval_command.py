@@ -87,7 +87,6 @@ def test_a_killed_run_goes_on_with_only_what_is_left(provider, tmp_path, ending)
     with subprocess.Popen(
         [*COMMAND, "--concurrency", "1"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         eventually(lambda: len(provider.asked) == 7, 90)
         process.send_signal(getattr(signal, ending))

@@ -237,11 +237,9 @@ def test_ctrl_c_stops_a_silent_turn(agent, vendor, on_token):
         eventually(lambda: script.requests)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt):
         agent.ask(script.message, conversation_id=opening.conversation_id, on_token=on_token)
-    signal.signal(signal.SIGINT, before)
     turns = agent.conversation(opening.conversation_id).turns
     assert [turn.status for turn in turns] == ["completed", "stopped"]
     assert script.hung_up.wait(30)

@@ -27,9 +27,11 @@ def program(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """The port is left in TIME_WAIT: a server can bind it, but for a minute nobody is dealt it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(address := probe.getsockname()):
+            probe.accept()[0].close()
+        return address[1]
 
 
 def listening(port):
