@@ -97,7 +97,7 @@ class SQLite:
         if self._connection is None:
             self._connection = sqlite3.connect(
                 self._path or ":memory:",
-                LOCK_WAIT_SECONDS,
+                timeout=LOCK_WAIT_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
             )
