@@ -78,8 +78,7 @@ class Settings:
                 raise TypeError(f"{name} cannot be a {type(value).__name__}: write {example}.")
         # Find any mistake in the settings now, not in the first turn.
         _ = self._providers, self.toolbox, self.redactions, self.graph
-        if self.store is not None:
-            _ = self.records
+        _ = self.records  # Threads that raced to make it would each keep their own conversations.
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other settings. Conversations held only in memory stay behind."""

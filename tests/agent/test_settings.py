@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from ontoken.agent import Agent, BadInput, Documents, Redact
@@ -34,6 +37,18 @@ def test_a_setting_of_the_wrong_shape_is_refused_at_once(setting, remedy):
 def test_a_newcomer_s_slip_gets_its_remedy(slip, error, remedy):
     with pytest.raises(error, match=remedy):
         slip()
+
+
+def test_threads_that_ask_first_together_share_one_store():
+    agent, together = Agent("stub"), threading.Barrier(16)
+
+    def ask(_):
+        together.wait()
+        return agent.ask("Hi")
+
+    with ThreadPoolExecutor(16) as pool:
+        replies = list(pool.map(ask, range(16)))
+    assert [agent.reply(reply.turn_id) for reply in replies] == replies
 
 
 def test_an_empty_folder_is_pointed_out(tmp_path, caplog):
