@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --editable
+# onnxruntime comes late to each new Python, and is not built for every platform.
+NO_SEMANTIC := "Trying again without the semantic extra, so search will be by keyword alone."
 BENCHES ?= compare turns sdk hedging wide soak cluster index retrieval page evaluation
 
 .PHONY: run test lint bench
@@ -29,15 +32,15 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/run-ready: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[semantic]'
+	$(INSTALL) '.[semantic]' || { echo $(NO_SEMANTIC); $(INSTALL) .; }
 	touch $@
 
 .venv/test-ready: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[semantic,postgres,redis,test]'
+	$(INSTALL) '.[semantic,postgres,redis,test]' || { echo $(NO_SEMANTIC); $(INSTALL) '.[postgres,redis,test]'; }
 	touch $@
 
 .venv/bench-ready: .venv/test-ready
-	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(INSTALL) '.[bench]'
 	touch $@
 
 .venv-peers/ready: tests/bench/peers/requirements.txt
