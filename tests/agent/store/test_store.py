@@ -50,12 +50,11 @@ def test_a_newer_store_is_refused_untouched(open_store, sql):
 def test_any_id_is_merely_not_found(open_store):
     agent = Agent(Stub(), store=open_store())
     calls = [
-        *(agent.reply, agent.stop, agent.retry, agent.conversation),
+        *(agent.reply, agent.stop, agent.retry, agent.conversation, agent.delete),
         lambda id: agent.resume(id, {"call": True}),
         lambda id: agent.ask("Hi", conversation_id=id or " "),
     ]
     for id in ODD_IDS:
-        agent.delete(id)
         agent.records.conversations.rename(id, "Title")
         assert agent.ask("Hi", request_id=id).status == "completed"
         for call in calls:
