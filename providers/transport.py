@@ -4,7 +4,7 @@ import os
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
@@ -26,6 +26,7 @@ from .errors import (
     Unreachable,
 )
 from .retry import retry_after
+from .tls import tls_context
 from .wire import READ_BYTES, Watch, Watched, current_watch
 
 IDLE_CONNECTIONS = 2048
@@ -34,14 +35,6 @@ MAX_STREAM_BYTES = 128 * 2**20
 REFUSAL_SECONDS = 5.0
 DRAIN_SECONDS = 0.1
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
-
-
-@cache
-def _tls_context(trusted: str) -> ssl.SSLContext:
-    """Shared, because loading the certificates costs far more than a handshake."""
-    if os.path.isdir(trusted):
-        return ssl.create_default_context(capath=trusted)
-    return ssl.create_default_context(cafile=trusted)
 
 
 class _OneAddress(HTTPAdapter):
@@ -178,7 +171,7 @@ class Transport:
             tls = None
             try:
                 if str(self._request.url).startswith("https:"):
-                    tls = _tls_context(self._trusted or requests.utils.DEFAULT_CA_BUNDLE_PATH)
+                    tls = tls_context(self._trusted or requests.utils.DEFAULT_CA_BUNDLE_PATH)
             except OSError as error:
                 cause = f"cannot load the certificates in {self._trusted}: {error}"
                 raise self._blame(BadSetting, cause) from None

@@ -315,6 +315,20 @@ def test_proxy_variables(mock, environment):
     assert (len(proxy.requests), len(server.requests)) == (1, 1)
 
 
+def test_stopping_one_tls_stream_spares_the_threads_next(mock, certificate, environment):
+    def late(sock):
+        time.sleep(0.1)  # Only a read that has to wait would meet the other's error.
+        sock.sendall(OK)
+
+    (pem, tls), cancel = certificate, Cancel()
+    environment("SSL_CERT_FILE", pem)
+    with pytest.raises(Cancelled):
+        CHAT.at(mock(silent_after(BEGUN), tls=tls).url).complete(
+            HI, Params(cancel=cancel), lambda _: threading.Timer(0.05, cancel.cancel).start()
+        )
+    assert streamed(CHAT.at(mock(late, tls=tls).url), attempts=1)[0].text == "Hi"
+
+
 @pytest.mark.parametrize("secure_proxy", [False, True])
 def test_tls_through_a_proxy(mock, certificate, environment, secure_proxy):
     pem, tls = certificate
