@@ -165,7 +165,8 @@ def _namespace(owner: type | ModuleType) -> list[Any]:
     members = {
         name: each
         for name, each in vars(owner).items()
-        if isinstance(each, FunctionType) or not name.startswith(("__", "_abc_"))
+        if (isinstance(each, FunctionType) and name != "__annotate_func__")
+        or not name.startswith(("__", "_abc_"))
     }
     fields = getattr(owner, "__pydantic_fields__", None)
     return [owner.__name__, getattr(owner, "__bases__", ()), members, fields]
