@@ -42,7 +42,7 @@ def read_text(path: Path) -> str:
         raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from error
     named = EncodingDetector.find_declared_encoding(data, is_html=True) or "iso-8859-1"
     legacy = "windows-1252" if named == "iso-8859-1" else named  # as browsers read it
-    text = UnicodeDammit(data, user_encodings=["utf-8", legacy]).unicode_markup or ""
+    text = (data and UnicodeDammit(data, user_encodings=["utf-8", legacy]).unicode_markup) or ""
     if "\0" in text:
         raise BadInput(f"{path.name} is not a text file; save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,7 +1,9 @@
 import itertools
 import shutil
+import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -112,3 +114,17 @@ def test_processes_and_gevents_threads_share_one_index(indexed, tmp_path):
     command = [sys.executable, "-c", WORKER, tmp_path]
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(subprocess.check_output, [command] * 2)) == [b"{40}\n"] * 2
+
+
+def test_an_update_waits_out_a_brief_write_lock(indexed):
+    # A search takes one for a moment when it finds the log in need of recovery.
+    (documents := indexed({"a.md": "tent"})).refresh()
+    other = sqlite3.connect(documents._file, check_same_thread=False)
+    other.execute("BEGIN IMMEDIATE")
+    threading.Timer(0.3, other.close).start()
+    documents.refresh()
+    assert documents.search("tent")
+
+
+def test_an_empty_file_is_passed_over_in_silence(indexed, caplog):
+    assert indexed({"a.md": "tent", "b.md": ""}).search("tent") and not caplog.text
