@@ -20,7 +20,7 @@ from .fingerprint import fingerprint
 from .junit import write_junit
 from .report import write_report
 from .results import RESULTS, Journal, Result, claimed, read_results
-from .runner import Candidate, rare_collections, run_jobs
+from .runner import Candidate, run_jobs, short_collections
 from .summary import Baseline, Summary, side_by_side
 
 FAILURES_SHOWN = 5
@@ -107,7 +107,7 @@ def evaluate(
     folder = new_folder() if out is None else Path(out).expanduser()
     file = Path(cases).expanduser() if isinstance(cases, str | os.PathLike) else None
     _prepare_documents(agent, file, folder)
-    with claimed(folder), rare_collections():
+    with claimed(folder), short_collections():
         reused = _run(loaded, candidates, folder, concurrency, progress)
         summaries = {each.name: Summary(each.name) for each in candidates}
         for result in read_results(folder / RESULTS):

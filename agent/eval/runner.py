@@ -4,7 +4,7 @@ import gc
 import queue
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -19,7 +19,6 @@ from .checks import CheckBroke, grade
 from .results import Result, Verdict
 
 GIVE_UP_AFTER = 25
-OBJECTS_PER_COLLECTION = 50_000
 _HOPELESS = (BadKey, ModelNotFound, QuotaExhausted, Unreachable)
 _UNFINISHED = {
     "length": "Is cut off at the token limit",
@@ -107,13 +106,13 @@ Job = tuple[Candidate, Case, str]
 
 
 @contextmanager
-def rare_collections() -> Iterator[None]:
-    """Turns leave no cycles to collect, and each collection adds to every running case's time."""
-    with ExitStack() as undo:
-        if 0 < (usual := gc.get_threshold()[0]) < OBJECTS_PER_COLLECTION:
-            undo.callback(gc.set_threshold, usual)
-            gc.set_threshold(OBJECTS_PER_COLLECTION)
+def short_collections() -> Iterator[None]:
+    """A collection that went through all that is loaded would add to every running case's time."""
+    gc.freeze()
+    try:
         yield
+    finally:
+        gc.unfreeze()
 
 
 def run_jobs(

@@ -1,6 +1,7 @@
 import gc
 import json
 import threading
+import weakref
 from xml.etree import ElementTree
 
 import pytest
@@ -57,11 +58,21 @@ def test_the_interval_is_wilsons(passed, failed, interval):
     assert Summary("m", passed, failed).interval == pytest.approx(interval, abs=1e-4)
 
 
-def test_the_collector_rests_only_while_cases_run(tmp_path):
-    usual, seen = gc.get_threshold(), []
-    model = Stub(lambda *_: seen.append(gc.get_threshold()[0]) or "yes")
-    assert evaluate(Agent(model), cases("yes"), out=tmp_path).ok
-    assert seen[0] > usual[0] and gc.get_threshold() == usual
+def test_what_a_case_leaves_to_the_collector_is_freed_as_the_run_goes(tmp_path):
+    class Connection:
+        def __init__(self):
+            self.cycle = self
+
+    left_open, most = weakref.WeakSet(), []
+
+    def leaky(messages, params):
+        left_open.add(Connection())
+        most.append(len(left_open))
+        return "yes"
+
+    model = Stub(leaky)
+    assert evaluate(Agent(model), cases(*["yes"] * 600), out=tmp_path, concurrency=1).ok
+    assert max(most) < 400 and not gc.get_freeze_count()
 
 
 def test_a_rerun_does_only_what_is_missing_errored_or_changed(tmp_path):
