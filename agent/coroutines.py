@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .offload import Offload
 
@@ -15,9 +15,28 @@ _loop: Future[asyncio.AbstractEventLoop] = Future()
 _first = threading.Lock()
 
 
+class _Daemons(ThreadPoolExecutor):
+    """For name look-ups and `to_thread`. Under gevent, exit would wait for ever on a usual pool."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return future
+
+
 def _run_loop() -> None:
     # Under gevent, a loop works only on the thread that made it.
-    _loop.set_result(loop := asyncio.new_event_loop())
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(_Daemons())
+    _loop.set_result(loop)
     while True:
         with suppress(SystemExit, KeyboardInterrupt):  # A tool's, which also reaches its caller.
             loop.run_forever()

@@ -48,6 +48,8 @@ def _poll_shared_locks(lock: Any) -> None:
             self.is_shared = True
         if not (self.is_shared and blocking):
             return acquire(self, blocking, timeout)
+        if acquire(self, False):  # It uses no global, since at exit those may be gone.
+            return True
         deadline = math.inf if timeout in (None, -1) else time.monotonic() + timeout
         pause = LONGEST_POLL_SECONDS / 64
         while not acquire(self, False):

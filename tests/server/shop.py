@@ -51,7 +51,8 @@ def spawn():
 
 
 async def nap(caller: Caller):
-    await asyncio.sleep(0.01)
+    await asyncio.get_running_loop().getaddrinfo("localhost", 80)
+    await asyncio.to_thread(time.sleep, 0.01)
     return caller.turn_id
 
 

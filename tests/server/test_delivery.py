@@ -100,7 +100,6 @@ def test_a_tool_that_blocks_in_c_freezes_nobody(shop, vendor, tmp_path):
 
 def test_pages_and_searches_go_on_while_tools_hold_all_their_threads(open_shop, vendor, tmp_path):
     (docs := tmp_path / "docs").mkdir()
-    (docs / "returns.md").write_text("Returns take 30 days.")
     places = {"ledger": f"{tmp_path}/ledger", "database": f"{tmp_path}/db"}
     calls = [("locked_out", places)] * 32
     server = open_shop(ONTOKEN_DOCS=str(docs))

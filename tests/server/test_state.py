@@ -148,6 +148,15 @@ def test_sigterm_lets_turns_finish_within_a_limit(shop, open_shop, vendor):
     assert outcomes == [("completed", "AB"), ("failed", "Half")]
 
 
+def test_a_server_whose_async_tool_has_used_a_thread_exits_quietly(open_shop, vendor):
+    with open_shop() as leaving:
+        reply = leaving.post("/api/chat", message=vendor.script([("nap", {})], ["Up."]).message)
+        assert reply.json()["tool_calls"][0]["status"] == "done"
+        leaving.process.terminate()
+        assert leaving.process.wait(30) == 0
+        assert "Traceback" not in leaving.process.output()
+
+
 def test_deleting_a_conversation_stops_its_turn(shop, vendor):
     script = vendor.script(["A", SILENCE])
     turn_id = shop.submit(script.message)
