@@ -3,6 +3,7 @@
 import itertools
 import logging
 import threading
+import time
 from typing import TYPE_CHECKING
 
 from ..errors import AgentError, where
@@ -28,7 +29,7 @@ class Keeper:
         self._turns = turns
         self._lock = threading.Lock()
         self._watching = False
-        self._closed = threading.Event()
+        self._closed = False  # Not an Event, which under gevent belongs to one real thread.
 
     def release(self, run: "Run") -> None:
         with self._lock:
@@ -47,12 +48,13 @@ class Keeper:
                 threading.Thread(target=self._loop, name="ontoken-keeper", daemon=True).start()
 
     def close(self) -> None:
-        self._closed.set()
+        self._closed = True
 
     def _loop(self) -> None:
         failing = False
         for tick in itertools.count(1):
-            if self._closed.wait(TICK_SECONDS):
+            time.sleep(TICK_SECONDS)
+            if self._closed:
                 return
             try:
                 has_turns = self._tick(save=tick % TICKS_PER_DRAFT == 0)
