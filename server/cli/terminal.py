@@ -8,7 +8,7 @@ from typing import TextIO
 import click
 
 from ...agent import Agent, AgentError, Call, Event, Reply
-from ...agent.events import GraphTopology, InteractionLogged, NodeCompleted, NodeStarted
+from ...agent.events import GraphTopology, InteractionLogged, NodeStarted
 from ...agent.printing import TokenPrinter, printable
 from ...providers import ProviderError
 from ..wire import to_json
@@ -81,13 +81,19 @@ class Terminal:
                 self._turn_id, self._conversation_id = event.turn_id, event.conversation_id
             case NodeStarted() if event.node != "verify":  # That one is over before it is read.
                 self._printer.keep()
+                if event.node == "generate":
+                    self._note_failed_calls()
                 _note(f"{event.label}...")
-            case NodeCompleted(call_id=str(call_id)):
-                for use in self._agent.turn(self._turn_id).uses:
-                    if use.call.id == call_id and use.call.status == "failed":
-                        _note(f"{use.call.name}: {use.result}", dim=False)
             case InteractionLogged() if self._as_json:
                 click.echo(to_json(self._agent.reply(event.turn_id)), self._stdout)
+
+    def _note_failed_calls(self) -> None:
+        for round in self._agent.turn(self._turn_id).rounds[-1:]:
+            for use in round.uses:
+                if use.call.status == "failed":
+                    _note(f"{use.call.name}: {use.result}", dim=False)
+                elif use.call.status == "unknown":
+                    _note(f"{use.call.name} timed out, and may still take effect.", dim=False)
 
     def _approve(self, call: Call) -> bool:
         self._printer.keep()

@@ -102,8 +102,9 @@ def test_stdout_holds_the_answer_alone_and_gated_tools_are_declined(desk, tmp_pa
 
 def test_a_tools_error_is_shown_to_whoever_runs_it(desk, tmp_path):
     call = ("note", {"ledger": str(tmp_path), "entry": "five"})
-    code, out, err = ask(desk.script([call], ["Sorry."]).message)
+    code, out, err = ask(desk.script([call, ("slow", {})], ["Sorry."]).message)
     assert (code, out) == (0, "Sorry.\n") and "note: Error: IsADirectoryError: [Errno" in err
+    assert "slow: Error: bad arguments" in err
 
 
 @pytest.mark.parametrize(
