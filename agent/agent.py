@@ -54,7 +54,12 @@ class Agent(Settings):
                 approve=approve,
             )
         except Repeated as repeated:
-            return self._replay(repeated.turn_id, on_token, on_event)
+            first = self.wait(repeated.turn_id)
+            if not (approve and first.pending):
+                return self._replay(first, on_token, on_event)
+            decisions = {call.id: approve(call) is True for call in first.pending}
+            run = self.start_resume(first.turn_id, decisions)
+            run.approve = approve
         return run.execute(on_token, on_event)
 
     def resume(
@@ -205,8 +210,7 @@ class Agent(Settings):
         finally:
             self.records.keeper.watch()
 
-    def _replay(self, turn_id: str, on_token: OnToken | None, on_event: OnEvent | None) -> Reply:
-        reply = self.wait(turn_id)
+    def _replay(self, reply: Reply, on_token: OnToken | None, on_event: OnEvent | None) -> Reply:
         for _, event in catch_up(reply, self.topology(reply), 0):
             callback: Any = on_token if isinstance(event, TokenDelta) else on_event
             if callback:

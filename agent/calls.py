@@ -65,7 +65,10 @@ def _prepare(run: "Run", use: ToolUse, index: int) -> Callable[[], Any] | None:
         return use.settle("failed", f"Error: bad arguments. {describe_problems(error)}")
     approved = run.decisions.get(call.id, None if tool.approval else True)
     if approved is None and run.approve:
-        approved = run.approve(call) is True
+        try:
+            approved = run.approve(call) is True
+        except BaseException as error:
+            raise run.transcript.interrupted(error) from None
     if approved is False:
         use.settle("declined", DECLINED)
     return work if approved else None

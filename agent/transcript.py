@@ -63,7 +63,7 @@ class Transcript:
         try:
             self._on_token(delta)
         except BaseException as error:
-            raise self._interrupted(error) from None
+            raise self.interrupted(error) from None
 
     def reset(self, text: str, reasoning: str, model: str) -> None:
         delta = reset_to(text, reasoning, model)
@@ -81,9 +81,9 @@ class Transcript:
         try:
             self._on_token(event) if isinstance(event, TokenDelta) else self._on_event(event)
         except BaseException as error:
-            raise self._interrupted(error) from None
+            raise self.interrupted(error) from None
 
-    def _interrupted(self, error: BaseException) -> Cancelled:
+    def interrupted(self, error: BaseException) -> Cancelled:
         self.interruption = error
         self._on_token = self._on_event = _ignore
         return Cancelled()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from ..agent import AgentError, Conversation, NotFound, Reply
+from ..agent import AgentError, Conflict, Conversation, NotFound, Reply
 from ..agent.events import OnEvent
 from ..agent.run import Approve
 from ..agent.turn import new_id
@@ -126,7 +126,11 @@ class Client:
 
         turn.turn_id, turn.after = paused.turn_id, paused.last_event_id
         path = _path("turn", paused.turn_id, "/resume")
-        self._server.call("POST", path, Reply, {"decisions": decisions}, moved_on)
+        try:
+            self._server.call("POST", path, Reply, {"decisions": decisions}, moved_on)
+        except Conflict:
+            if not turn.hides_pauses:  # Else it was stopped or decided while `approve` ran.
+                raise
         return turn.to_end()
 
     @contextmanager

@@ -199,6 +199,27 @@ def test_approve_decides_without_a_pause(agent, vendor, ledger):
     assert entries(ledger) == ["five"]
 
 
+def test_approve_decides_for_a_repeated_request_that_had_paused(agent, vendor, ledger):
+    message, deltas = gated_script(vendor, ledger, "five").message, []
+    agent.ask(message, request_id=ledger[-100:])
+    details = {"request_id": ledger[-100:], "on_token": deltas.append, "approve": lambda _: True}
+    assert agent.ask(message, **details).text == replayed(deltas)
+    assert (terminals(deltas), entries(ledger)) == (["stop"], ["five"])
+
+
+def test_stop_or_an_exception_within_approve_stops_the_turn(agent, vendor, ledger):
+    def ask(approve):
+        events.clear()
+        message = gated_script(vendor, ledger, "five").message
+        return agent.ask(message, on_event=events.append, approve=approve)
+
+    events = []
+    assert ask(lambda _: bool(agent.stop(events[0].turn_id))).status == "stopped"
+    with pytest.raises(ZeroDivisionError):
+        ask(lambda _: 1 / 0)
+    assert (agent.reply(events[0].turn_id).status, entries(ledger)) == ("stopped", [])
+
+
 def test_stop_from_another_thread_ends_a_silent_turn(agent, vendor):
     script, events, deltas = vendor.script(["Step one", SILENCE]), [], []
     with ThreadPoolExecutor() as pool:
