@@ -1,7 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python`cat .python-version`),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
-# onnxruntime comes late to each new Python, and is not built for every platform.
+# onnxruntime has no build for Python 3.15 yet, which is why .python-version names 3.14.
 NO_SEMANTIC := "Trying again without the semantic extra, so search will be by keyword alone."
 BENCHES ?= compare turns sdk hedging wide soak cluster index retrieval page evaluation
 
@@ -28,7 +28,7 @@ bench: .venv/bench-ready .venv-peers/ready
 	$(if $(filter compare,$(BENCHES)),$(BIN)/python -m tests.bench.plot build/bench/compare.jsonl build/bench/cpu.svg)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ontoken needs Python 3.11 or newer: name one with PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "ontoken needs Python 3.14 or newer: name one with PYTHON=...")'
 	$(PYTHON) -m venv .venv
 
 .venv/run-ready: setup.cfg | $(BIN)/python

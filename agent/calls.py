@@ -28,7 +28,7 @@ logger = logging.getLogger("ontoken")
 Outcomes = queue.SimpleQueue[tuple[str, CallStatus, str] | None]
 
 
-def run_tools(run: "Run") -> None:
+def run_tools(run: Run) -> None:
     """Run what may run. A gated call with no decision stays pending, which pauses the turn."""
     ready = {}
     for index, use in enumerate(run.turn.rounds[-1].uses):
@@ -50,7 +50,7 @@ def run_tools(run: "Run") -> None:
             use.number = len(run.turn.sources) + 1
 
 
-def _prepare(run: "Run", use: ToolUse, index: int) -> Callable[[], Any] | None:
+def _prepare(run: Run, use: ToolUse, index: int) -> Callable[[], Any] | None:
     call, reply = use.call, run.reply
     tool = run.agent.toolbox.get(call.name)
     if tool is None:
@@ -77,9 +77,7 @@ def _prepare(run: "Run", use: ToolUse, index: int) -> Callable[[], Any] | None:
 class _Flight:
     """A call on its own thread. It cannot be interrupted, only left behind."""
 
-    def __init__(
-        self, run: "Run", use: ToolUse, work: Callable[[], Any], outcomes: Outcomes
-    ) -> None:
+    def __init__(self, run: Run, use: ToolUse, work: Callable[[], Any], outcomes: Outcomes) -> None:
         self.use, self._run, self._work = use, run, work
         self.completed = run.narrate("tools", use.call.label, use.call.id)
         self.deadline = time.monotonic() + run.agent.toolbox[use.call.name].timeout
@@ -109,7 +107,7 @@ class _Flight:
             return "failed", _as_text(f"Error: {type(error).__name__}: {error}")
 
 
-def _land_next(run: "Run", flying: dict[str, _Flight], outcomes: Outcomes) -> None:
+def _land_next(run: Run, flying: dict[str, _Flight], outcomes: Outcomes) -> None:
     first_due = min(flying.values(), key=lambda flight: flight.deadline)
     try:
         outcome = outcomes.get(timeout=max(first_due.deadline - time.monotonic(), 0))

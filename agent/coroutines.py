@@ -5,11 +5,9 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from .offload import Offload
-
-T = TypeVar("T")
 
 _loop: Future[asyncio.AbstractEventLoop] = Future()
 _first = threading.Lock()
@@ -18,7 +16,7 @@ _first = threading.Lock()
 class _Daemons(ThreadPoolExecutor):
     """For name look-ups and `to_thread`. Under gevent, exit would wait for ever on a usual pool."""
 
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    def submit[T](self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
 
         def work() -> None:
@@ -42,7 +40,7 @@ def _run_loop() -> None:
             loop.run_forever()
 
 
-def wait_for(awaitable: Awaitable[T], offload: Offload) -> T:
+def wait_for[T](awaitable: Awaitable[T], offload: Offload) -> T:
     if _first.acquire(blocking=False):
         threading.Thread(target=offload, args=[_run_loop], daemon=True).start()
 

@@ -27,7 +27,7 @@ FOLLOW_UP_LENGTH = 200
 class Voice:
     """Takes one model call's deltas through the transforms, and adds them to the earlier rounds."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self._agent, self._cancel, self._transcript = run.agent, run.cancel, run.transcript
         self._kept = (run.transcript.text, run.transcript.reasoning)
         self._reply = run.reply
@@ -76,7 +76,7 @@ class Voice:
             self._transcript.say(text, thought, model)
 
 
-def generate(run: "Run") -> None:
+def generate(run: Run) -> None:
     try:
         completion, voice, fit = _call_within_window(run)
     except BaseException as error:
@@ -100,13 +100,13 @@ def generate(run: "Run") -> None:
         _take_facts(run, scrubbed(voice.extractor.data, run.agent.scrub))
 
 
-def room_for_prompt(run: "Run") -> int:
+def room_for_prompt(run: Run) -> int:
     """In bytes, once the answer and the tools' schemas have their share of the window."""
     reserve = min(run.params.max_tokens or ANSWER_RESERVE_TOKENS, run.window // 4)
     return (run.window - reserve) * prompt.BYTES_PER_TOKEN - run.agent.tool_specs_size
 
 
-def _call_within_window(run: "Run") -> tuple[Completion, Voice, tuple[int, int]]:
+def _call_within_window(run: Run) -> tuple[Completion, Voice, tuple[int, int]]:
     agent, turn = run.agent, run.turn
     provider, system = agent.provider_for(turn.route), agent.system_prompt(turn)
     params = run.params
@@ -143,7 +143,7 @@ def _add_usage(reply: Reply, tokens_in: Any, tokens_out: Any, cost_usd: Any) -> 
     reply.cost_usd = _plus(reply.cost_usd, cost_usd)
 
 
-def _account(run: "Run", completion: Completion) -> None:
+def _account(run: Run, completion: Completion) -> None:
     facts, totals = completion.metadata, run.reply.metadata
     _add_usage(run.reply, completion.tokens_in, completion.tokens_out, facts.get("cost_usd"))
     if facts.get("cached_tokens"):
@@ -153,7 +153,7 @@ def _account(run: "Run", completion: Completion) -> None:
         totals["usage_incomplete"] = True  # What a cut stream reported is only its start.
 
 
-def _plan_round(run: "Run", completion: Completion, fit: tuple[int, int]) -> None:
+def _plan_round(run: Run, completion: Completion, fit: tuple[int, int]) -> None:
     if len(run.turn.rounds) >= run.agent.max_rounds:
         raise TurnFailed(
             f"The model still wanted tools after {run.agent.max_rounds} rounds, which is the limit."
@@ -167,7 +167,7 @@ def _plan_round(run: "Run", completion: Completion, fit: tuple[int, int]) -> Non
     run.turn.rounds.append(Round(len(run.transcript.text), uses, echo, fit))
 
 
-def _take_facts(run: "Run", facts: dict[str, Any]) -> None:
+def _take_facts(run: Run, facts: dict[str, Any]) -> None:
     """Keep what is valid of the trailing block or envelope. The rest costs the answer nothing."""
     reply, model = run.reply, run.agent.reply_model
     if isinstance(kind := facts.get("kind"), str) and run.agent.reply_format == "envelope":

@@ -23,7 +23,7 @@ class _Channels(TypedDict):
 
 
 def _narrated(name: str, label: str, action: Action) -> Action:
-    def narrated(run: "Run") -> None:
+    def narrated(run: Run) -> None:
         run.cancel.check()
         completed = run.narrate(name, label)
         action(run)
@@ -32,7 +32,7 @@ def _narrated(name: str, label: str, action: Action) -> Action:
     return narrated
 
 
-def _tools(run: "Run") -> None:
+def _tools(run: Run) -> None:
     recall(run)  # A resumed turn enters here.
     run_tools(run)
 
@@ -84,7 +84,7 @@ class Graph:
         self._asking = _compile(names[0], actions, onward)
         self._resuming = _compile("tools", actions, onward)
 
-    def walk(self, run: "Run") -> None:
+    def walk(self, run: Run) -> None:
         graph = self._resuming if run.turn.has_pending_calls else self._asking
         steps = len(self.nodes) + 2 * run.agent.max_rounds + 2
         graph.invoke({"run": run}, {"recursion_limit": steps})

@@ -45,12 +45,12 @@ class Node:
     label: str = ""
 
     @classmethod
-    def of(cls, given: Any) -> "Node":
+    def of(cls, given: Any) -> Node:
         node = given if isinstance(given, Node) else cls(given)
         name = node.name or getattr(node.action, "__name__", "") or type(node.action).__name__
         return cls(node.action, name, node.label or label_of(name))
 
-    def __call__(self, run: "Run") -> None:
+    def __call__(self, run: Run) -> None:
         state, shown = _state_of(run), _state_of(run)  # The node may change its copy in place.
         invoke = getattr(self.action, "invoke", self.action)
         returned = run.agent.offload(lambda: invoke(shown)) or {}
@@ -64,7 +64,7 @@ class Node:
         _apply(run, changes)
 
 
-def _state_of(run: "Run") -> State:
+def _state_of(run: Run) -> State:
     reply, turn = run.reply, run.turn
     return State(
         message=reply.message,
@@ -80,7 +80,7 @@ def _state_of(run: "Run") -> State:
     )
 
 
-def _apply(run: "Run", changes: Mapping[str, Any]) -> None:
+def _apply(run: Run, changes: Mapping[str, Any]) -> None:
     reply, turn = run.reply, run.turn
     run.query = changes.get("query", run.query)
     turn.instructions = changes.get("instructions", turn.instructions)

@@ -21,7 +21,7 @@ Retriever = Callable[..., Iterable[Any]]
 EARLIER_QUESTIONS = 3
 
 
-def recall(run: "Run") -> list[prompt.Exchange]:
+def recall(run: Run) -> list[prompt.Exchange]:
     """The conversation's earlier exchanges, newest first, as far as the window reaches."""
     if run.history is None:
         turn_id = run.reply.turn_id
@@ -31,7 +31,7 @@ def recall(run: "Run") -> list[prompt.Exchange]:
     return run.history
 
 
-def retrieve(run: "Run") -> None:
+def retrieve(run: Run) -> None:
     history, documents = recall(run), run.agent.documents
     if documents is None or run.turn.rounds:  # Kept tool results are numbered after the passages.
         return
@@ -40,19 +40,19 @@ def retrieve(run: "Run") -> None:
     run.turn.passages = [_as_source(number, each) for number, each in enumerate(found, 1)]
 
 
-def verify(run: "Run") -> None:
+def verify(run: Run) -> None:
     shown = run.shown()
     # Reading long sources can take seconds. With none, a thread would cost more than the check.
     offload = run.agent.offload if shown.sources or needs_parsing(shown.reply.text) else in_place
     run.reply.citations = offload(lambda: check_citations(shown.reply.text, shown.sources))
 
 
-def _exchange(run: "Run", turn: Turn) -> prompt.Exchange:
+def _exchange(run: Run, turn: Turn) -> prompt.Exchange:
     offload = run.agent.offload if needs_parsing(turn.reply.text) else in_place
     return offload(lambda: prompt.exchange_of(turn))
 
 
-def _search(documents: Documents | Retriever, run: "Run", earlier: Sequence[str]) -> list[Any]:
+def _search(documents: Documents | Retriever, run: Run, earlier: Sequence[str]) -> list[Any]:
     user = run.turn.user
     if isinstance(documents, Documents):
         return documents.search(run.query, run.agent.passages, user=user, earlier=earlier)

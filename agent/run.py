@@ -31,7 +31,7 @@ class Run:
 
     def __init__(
         self,
-        agent: "Agent",
+        agent: Agent,
         turn: Turn,
         *,
         history: Sequence[Message] | None = None,

@@ -5,15 +5,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import MethodType, SimpleNamespace
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, get_type_hints, overload
 
 import pydantic
 import pydantic_core
 
 from ..providers import ToolSpec
 
-P = ParamSpec("P")
-R = TypeVar("R")
 TIMEOUT_SECONDS = 60.0
 
 
@@ -39,7 +37,7 @@ def label_of(name: str) -> str:
     return name.replace("_", " ").strip().capitalize()
 
 
-class Tool(Generic[P, R]):
+class Tool[**P, R]:
     """A function with its schema. It can still be called directly."""
 
     # These follow from the rest, so evaluation does not compare them.
@@ -85,7 +83,7 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    def __get__(self, instance: object, owner: type) -> "Tool[..., R]":
+    def __get__(self, instance: object, owner: type) -> Tool[..., R]:
         """A decorated method is a tool of its instance."""
         if instance is None:
             return self
@@ -141,9 +139,9 @@ def _is_caller(parameter: inspect.Parameter) -> bool:
 
 
 @overload
-def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+def tool[**P, R](function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
-def tool(
+def tool[**P, R](
     *,
     name: str | None = None,
     label: str | None = None,

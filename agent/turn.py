@@ -108,7 +108,7 @@ class Turn(Struct, omit_defaults=True):
         self.reply.last_event_id += UNSAVED_EVENTS
         self.end("failed", failure_of(Interrupted()))
 
-    def again(self) -> "Turn":
+    def again(self) -> Turn:
         """A new turn for the same message, which keeps what the tools did."""
         old = self.reply
         reply = Reply(new_id("turn"), old.conversation_id, message=old.message)

@@ -33,7 +33,7 @@ class _Fragment(Struct, gc=False):
 class _Part(Struct, gc=False):
     type: str = "text"
     text: str | None = None
-    thinking: "str | list[_Part] | None" = None
+    thinking: str | list[_Part] | None = None
 
 
 class _Delta(Struct, gc=False):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 MAX_CAUSE_CHARS = 500
 
@@ -198,9 +198,6 @@ def from_foreign(name: str, cause: Exception) -> ProviderError:
     return error
 
 
-E = TypeVar("E", bound=ProviderError)
-
-
 class Blame:
     """Words one provider's errors, and keeps its secrets out of them."""
 
@@ -210,7 +207,7 @@ class Blame:
         # A shorter key is a placeholder for a local server, and would match ordinary words.
         self._secrets = [secret for secret in secrets if len(secret) >= 6]
 
-    def __call__(self, kind: type[E], cause: str) -> E:
+    def __call__[E: ProviderError](self, kind: type[E], cause: str) -> E:
         for secret in self._secrets:
             cause = cause.replace(secret, "[key]")
         cause = " ".join(cause[:MAX_CAUSE_CHARS].split()).rstrip(".: ")

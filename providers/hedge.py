@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,8 +13,6 @@ from .cancel import Cancel
 from .errors import ProviderError
 from .relay import Relay, speaks
 from .types import Completion, Message, Params, Provider, TokenDelta
-
-P = TypeVar("P", bound=Provider)
 
 
 class Outpaced(ProviderError):
@@ -24,10 +22,10 @@ class Outpaced(ProviderError):
     retryable = True
 
 
-class _Runner(Generic[P]):
+class _Runner[P: Provider]:
     """One attempt. It posts its deltas, its wishes to read on, and last its outcome."""
 
-    def __init__(self, provider: P, inbox: "queue.SimpleQueue[Any]") -> None:
+    def __init__(self, provider: P, inbox: queue.SimpleQueue[Any]) -> None:
         self.provider = provider
         self.cancel = Cancel()
         self._inbox = inbox
@@ -60,7 +58,7 @@ class _Runner(Generic[P]):
                 rested.wait()
 
 
-class Race(Generic[P]):
+class Race[P: Provider]:
     """Takes providers from `waiting`, another whenever `hedge_after` passes without a token."""
 
     def __init__(

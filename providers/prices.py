@@ -81,7 +81,7 @@ def load_prices() -> None:
 
 
 @lru_cache(maxsize=1024)
-def _listing(vendor: str, model: str) -> "PriceCalculation | None":
+def _listing(vendor: str, model: str) -> PriceCalculation | None:
     """`vendor` is an id in the price list, or an API's address."""
     # The list takes a tenth of a second to load, which neither import nor a first token waits for.
     import genai_prices

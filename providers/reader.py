@@ -48,7 +48,7 @@ class PartialCall(Struct):
         try:
             text = "".join(self.pieces).strip() or "null"
             return msgspec.json.decode(text, type=dict[str, Any] | None) or {}
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return None
 
 
@@ -92,7 +92,7 @@ class Reader:
             self._unparsed_bytes = 0
             try:
                 event = decode(record.data)
-            except (msgspec.DecodeError, RecursionError):
+            except msgspec.DecodeError, RecursionError:
                 if record.data.strip() == "[DONE]":
                     self.done_marker()
                     break

@@ -92,7 +92,7 @@ class _SocketFile:
         self._keep_open = sock.makefile("rb", 0)  # A close-delimited body outlives its connection.
         self._unread = b""
 
-    def makefile(self, mode: str) -> "_SocketFile":
+    def makefile(self, mode: str) -> _SocketFile:
         return self
 
     def readline(self, limit: int) -> bytes:

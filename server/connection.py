@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -19,7 +19,6 @@ from ..agent.errors import error_of
 from ..agent.reply import Failure
 from ..providers.transport import first_cause
 
-T = TypeVar("T")
 EVENT_STREAM = "text/event-stream"
 CONNECT_SECONDS = 10
 IDLE_CONNECTIONS = 256
@@ -94,7 +93,7 @@ class Connection:
     def patience(self) -> Patience:
         return Patience(self._reconnect_seconds)
 
-    def call(
+    def call[T](
         self,
         method: str,
         path: str,
@@ -117,7 +116,7 @@ class Connection:
                     return answer
                 patience.wait(error)
 
-    def call_once(self, method: str, path: str, shape: type[T], body: Any = None) -> T:
+    def call_once[T](self, method: str, path: str, shape: type[T], body: Any = None) -> T:
         with self.open(method, path, body) as response:
             return self.decode(response.content or b"null", shape)
 
@@ -149,7 +148,7 @@ class Connection:
             raise self._stranger("something other than an event stream")
         return sseclient.SSEClient(_whole_records(response, on_life)).events()
 
-    def decode(self, data: bytes | str, shape: type[T]) -> T:
+    def decode[T](self, data: bytes | str, shape: type[T]) -> T:
         try:
             return msgspec.json.decode(data, type=shape)
         except msgspec.DecodeError:
@@ -193,7 +192,7 @@ class _Bearer(AuthBase):
 def _encode(body: Any) -> bytes:
     try:
         return json.dumps(body, ensure_ascii=False).encode()
-    except (TypeError, UnicodeEncodeError):
+    except TypeError, UnicodeEncodeError:
         raise BadInput("The request holds something that is not valid Unicode text.") from None
 
 

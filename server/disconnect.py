@@ -47,5 +47,5 @@ def _has_closed(connection: Any) -> bool:
             borrowed.detach()
     except BlockingIOError:
         return False
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from ..agent import AgentError, Event, Reply
 from ..agent.errors import error_of
@@ -10,7 +10,6 @@ from ..agent.events import Error, GraphTopology, OnEvent, Paused, TurnCompleted
 from ..providers import OnToken, TokenDelta
 from .connection import EVENT_STREAM, Connection, Dropped, Patience
 
-T = TypeVar("T")
 Item = TokenDelta | Event
 KINDS: dict[str, Any] = {"token_delta": TokenDelta} | {kind.type: kind for kind in get_args(Event)}
 
@@ -47,7 +46,7 @@ class Following:
             raise error_of(failure, reply)
         return reply
 
-    def call_back(self, callback: Callable[[Any], T], value: Any) -> T:
+    def call_back[T](self, callback: Callable[[Any], T], value: Any) -> T:
         """`in_callback` stays set if it raises, which tells its errors from the server's."""
         self.in_callback = True
         result = callback(value)
@@ -71,7 +70,7 @@ class Following:
         if callback is not None and not (self.pausing and self.hides_pauses):
             self.call_back(callback, event)
 
-    def _events(self, patience: Patience) -> Generator[Item, None, None]:
+    def _events(self, patience: Patience) -> Generator[Item]:
         event = None
         while True:
             try:

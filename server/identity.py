@@ -24,7 +24,7 @@ class Identity(NamedTuple):
     user: str | None = None
 
     @classmethod
-    def named(cls, user: str) -> "Identity":
+    def named(cls, user: str) -> Identity:
         return cls(f"user:{user}", user)
 
 

@@ -70,8 +70,8 @@ class RunLog:
     def __init__(
         self,
         after: int,
-        earlier: "RunLog | None" = None,
-        closed: Callable[["RunLog"], None] = lambda _: None,
+        earlier: RunLog | None = None,
+        closed: Callable[[RunLog], None] = lambda _: None,
     ) -> None:
         self.after, self.earlier, self._closed = after, earlier, closed
         self.records: list[bytes] = []

@@ -58,7 +58,7 @@ class Usage(NamedTuple):
     amounts: tuple[float, ...]
 
     @classmethod
-    def of(cls, reply: Reply) -> "Usage":
+    def of(cls, reply: Reply) -> Usage:
         failovers = len(reply.metadata.get("abandoned", ()))
         amounts = (failovers, reply.tokens_in or 0, reply.tokens_out or 0, reply.cost_usd or 0)
         return cls(reply.first_token_ms is not None, amounts)
@@ -95,7 +95,8 @@ class Metrics:
         return Usage.of(reply)
 
     def run_ended(self, reply: Reply, before: Usage) -> None:
-        row, added = self._row, map(operator.sub, Usage.of(reply).amounts, before.amounts)
+        row = self._row
+        added = map(operator.sub, Usage.of(reply).amounts, before.amounts, strict=True)
         with self._lock:
             row[RUNNING_TURNS] -= 1
             row[OUTCOMES.get(reply.status, OUTCOMES["failed"])] += 1
@@ -107,7 +108,7 @@ class Metrics:
 
     def tokens_came(self, moments_ms: list[float]) -> None:
         """Count the gaps in one model call's deltas, with no Python step for each."""
-        gaps, counted = sorted(map(operator.sub, moments_ms[1:], moments_ms)), 0
+        gaps, counted = sorted(map(operator.sub, moments_ms[1:], moments_ms, strict=False)), 0
         with self._lock:
             self._row[INTER_TOKEN.sum] += moments_ms[-1] - moments_ms[0]
             for place, bound in zip(INTER_TOKEN.buckets, INTER_TOKEN.bounds, strict=True):

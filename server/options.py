@@ -24,7 +24,7 @@ class Options(pydantic.BaseModel, extra="forbid", frozen=True):
     expire_days: PositiveFloat | None = None
 
     @classmethod
-    def of(cls, **given: Any) -> "Options":
+    def of(cls, **given: Any) -> Options:
         values = {
             name: os.environ.get(f"ONTOKEN_{name.upper()}") or None for name in cls.model_fields
         }

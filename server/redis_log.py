@@ -93,7 +93,7 @@ def _connect(url: str) -> redis.Redis:
             pool.disconnect()
     except redis.RedisError as error:
         raise BadInput(f"Cannot use Redis: {str(error).rstrip('.')}.") from None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise malformed("Redis") from None
     return client
 
@@ -101,7 +101,7 @@ def _connect(url: str) -> redis.Redis:
 class _SharedRun:
     """A `Writer` that fills the local log and says when there is more to send."""
 
-    def __init__(self, turn_id: str, local: RunLog, outbox: "_Outbox") -> None:
+    def __init__(self, turn_id: str, local: RunLog, outbox: _Outbox) -> None:
         self.turn_id, self._local, self._outbox = turn_id, local, outbox
         self.state: State = State.RUNNING
         self.is_queued = self._is_speaking = False

@@ -1,7 +1,7 @@
 """JSON in and out, and errors in their one shape."""
 
 import logging
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 from flask import Response, request
@@ -14,7 +14,6 @@ from ..agent.tools import describe_problems
 from ..providers import ProviderError
 from .wire import to_json
 
-Body = TypeVar("Body", bound=pydantic.BaseModel)
 BODY_BYTES = 2**20
 TOO_LARGE = "The request's body is over the limit of 1 MiB."
 
@@ -25,7 +24,7 @@ def json_response(value: Any, status: int = 200) -> Response:
     return Response(to_json(value), status, {"Cache-Control": "no-store"}, "application/json")
 
 
-def read_body(shape: type[Body]) -> Body:
+def read_body[Body: pydantic.BaseModel](shape: type[Body]) -> Body:
     request.max_content_length = BODY_BYTES + 1  # A body of no stated length is cut, not refused.
     if len(body := request.get_data(cache=False)) > BODY_BYTES:
         raise TooLarge(TOO_LARGE)

@@ -4,7 +4,7 @@ import contextvars
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import gevent.event
 from gevent import monkey
@@ -13,7 +13,6 @@ from gevent.threadpool import ThreadPool
 
 from .sharing import share_across_threads
 
-T = TypeVar("T")
 LOOKUP_SECONDS = 0.2
 
 
@@ -33,7 +32,7 @@ class RealThreads:
         self._size = size
         self._pool: Any = None
 
-    def __call__(self, work: Callable[[], T], /) -> T:
+    def __call__[T](self, work: Callable[[], T], /) -> T:
         if not is_patched():
             return work()
         if self._pool is None:

@@ -66,7 +66,7 @@ class Documents:
         identity = repr((VERSION, self.path, self._embeddings)).encode()
         self._file = user_folder("indexes") / f"{hashlib.sha256(identity).hexdigest()[:24]}.sqlite"
 
-    def over(self, path: str | os.PathLike[str]) -> "Documents":
+    def over(self, path: str | os.PathLike[str]) -> Documents:
         """Another folder, under the same `allow` and `embeddings`."""
         return Documents(path, allow=self._allow, embeddings=self._embeddings)
 
@@ -138,7 +138,7 @@ class Documents:
         query = model.embed(text)
         return vectors.compare(query, keys, wanted, allowed) if query else {}
 
-    def _model(self) -> "Model | None":
+    def _model(self) -> Model | None:
         if not self._embeddings:
             return None
         from .embeddings import load

@@ -120,7 +120,7 @@ class CheckMaker:
 def _function_check(name: str, function: Callable[..., object]) -> Check:
     try:
         signature(function).bind(None)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BadInput(f"{name} must take one argument, the reply.") from None
     return Check("python", name, function)
 

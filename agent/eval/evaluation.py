@@ -65,7 +65,10 @@ class Evaluation:
         for change in ("broken", "fixed", "new") if self.compared else ():
             rows[change.capitalize()] = [f"{each.changes[change]:,}" for each in self.summaries]
         widths = [max(map(len, column)) + 3 for column in zip(*rows.values(), strict=True)]
-        table = [f"{name:<16}" + "".join(map(str.rjust, row, widths)) for name, row in rows.items()]
+        table = [
+            f"{name:<16}" + "".join(map(str.rjust, row, widths, strict=True))
+            for name, row in rows.items()
+        ]
         errors = [f"First error on {s.model}: {s.first_error}" for s in self.summaries if s.errors]
         failed = islice((each for each in self.results() if each.passed is False), FAILURES_SHOWN)
         failures = [shorten(f"Failed {r.id} on {r.model}: {r.reason}", 160) for r in failed]

@@ -18,7 +18,7 @@ BARS = 40
 _GROUPS = {"failed": "Failed", "error": "Errors", "passed": "Passed"}
 
 
-def write_report(evaluation: "Evaluation", title: str, baseline: Baseline | None) -> None:
+def write_report(evaluation: Evaluation, title: str, baseline: Baseline | None) -> None:
     """Results pass from their file to the page one case at a time, however many there are."""
     import jinja2
 

@@ -35,7 +35,7 @@ class Baseline:
         return _CHANGES.get((before, result.outcome), "") if before else "new"
 
 
-def _numbers() -> "array[float]":
+def _numbers() -> array[float]:
     return array("d")
 
 
@@ -52,9 +52,9 @@ class Summary:
     judge_cost_usd: float | None = None
     first_error: str = ""
     changes: Counter[str] = field(default_factory=Counter)
-    latencies_ms: "array[float]" = field(default_factory=_numbers, repr=False)
-    first_tokens_ms: "array[float]" = field(default_factory=_numbers, repr=False)
-    costs_usd: "array[float]" = field(default_factory=_numbers, repr=False)
+    latencies_ms: array[float] = field(default_factory=_numbers, repr=False)
+    first_tokens_ms: array[float] = field(default_factory=_numbers, repr=False)
+    costs_usd: array[float] = field(default_factory=_numbers, repr=False)
 
     def add(self, result: Result, baseline: Baseline | None) -> None:
         if baseline and (change := baseline.change(result)):

@@ -2,12 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import Unavailable
 from ..offload import Offload
-
-T = TypeVar("T")
 
 
 class _Job:
@@ -34,7 +32,7 @@ class Batches:
         self._joining, self._running = threading.Lock(), threading.Lock()
         self._open: tuple[list[_Job], threading.Lock] | None = None
 
-    def __call__(self, work: Callable[[], T], /) -> T:
+    def __call__[T](self, work: Callable[[], T], /) -> T:
         job = _Job(work)
         with self._joining:
             if self._open is None:

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-T = TypeVar("T")
 LOCK_WAIT_SECONDS = 15
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -38,7 +37,7 @@ class Database(Protocol):
         """Whether the database was out of reach a moment ago. It does not ask."""
         ...
 
-    def transact(self, work: Callable[[Transaction], T], *, write: bool = True) -> T:
+    def transact[T](self, work: Callable[[Transaction], T], *, write: bool = True) -> T:
         """Run `work` atomically, or raise `Unavailable`.
 
         It may be rolled back and run again if it meets a lock. Unless it is a `write`, each of its

@@ -31,7 +31,7 @@ class Keeper:
         self._watching = False
         self._closed = False  # Not an Event, which under gevent belongs to one real thread.
 
-    def release(self, run: "Run") -> None:
+    def release(self, run: Run) -> None:
         with self._lock:
             if self.runs.get(run.reply.turn_id) is run:  # A resume may have taken its place.
                 del self.runs[run.reply.turn_id]

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg import waiting
@@ -25,7 +25,6 @@ from .database import LOCK_WAIT_SECONDS, Rows, Transaction
 from .schema import migrate
 from .urls import check_url, malformed
 
-T = TypeVar("T")
 CONNECTIONS = 10
 ANSWER_SECONDS = 10
 RENEW_SECONDS = 0.5
@@ -173,7 +172,7 @@ class Postgres:
         check_url(url, "Postgres")
         try:
             given = conninfo_to_dict(url)
-        except (psycopg.Error, ValueError):
+        except psycopg.Error, ValueError:
             raise malformed("Postgres") from None
         defaults = {"connect_timeout": RENEW_ANSWER_SECONDS, "application_name": "ontoken"}
         self._settings: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
@@ -192,7 +191,7 @@ class Postgres:
     def is_away(self) -> bool:
         return self._lease.failing
 
-    def transact(self, work: Callable[[Transaction], T], *, write: bool = True) -> T:
+    def transact[T](self, work: Callable[[Transaction], T], *, write: bool = True) -> T:
         try:
             return self._with_lock_retries(work, write)
         except psycopg.DataError:
@@ -215,21 +214,21 @@ class Postgres:
     def close(self) -> None:
         self._finalize()
 
-    def _with_lock_retries(self, work: Callable[[Transaction], T], write: bool) -> T:
+    def _with_lock_retries[T](self, work: Callable[[Transaction], T], write: bool) -> T:
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while True:
             if not self._slots.acquire(timeout=ANSWER_SECONDS):
                 raise psycopg.OperationalError("every connection is busy")
             try:
                 return self._attempt(work, write)
-            except (LockNotAvailable, DeadlockDetected):
+            except LockNotAvailable, DeadlockDetected:
                 if time.monotonic() > deadline:
                     raise
             finally:
                 self._slots.release()
             time.sleep(random.uniform(0.05, 0.4))
 
-    def _attempt(self, work: Callable[[Transaction], T], write: bool) -> T:
+    def _attempt[T](self, work: Callable[[Transaction], T], write: bool) -> T:
         try:
             session, may_be_stale = self._idle.pop(), True
         except IndexError:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -16,8 +15,6 @@ from ..offload import Offload, in_place
 from .batches import Batches
 from .database import LOCK_WAIT_SECONDS, Transaction
 from .schema import migrate
-
-T = TypeVar("T")
 
 
 class SQLite:
@@ -43,7 +40,7 @@ class SQLite:
         except (OSError, sqlite3.Error) as error:
             raise BadInput(f"Cannot open the store {path}: {error}.") from error
 
-    def transact(self, work: Callable[[Transaction], T], *, write: bool = True) -> T:
+    def transact[T](self, work: Callable[[Transaction], T], *, write: bool = True) -> T:
         try:
             return self._offload(lambda: self._transact(work, write))
         except sqlite3.Error as error:
@@ -106,7 +103,7 @@ class SQLite:
             self._connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
         return self._connection
 
-    def _transact(self, work: Callable[[Transaction], T], write: bool) -> T:
+    def _transact[T](self, work: Callable[[Transaction], T], write: bool) -> T:
         with self._connect() as connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             return work(connection)

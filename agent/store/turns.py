@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -10,7 +10,6 @@ from ..errors import Conflict, NotFound, TurnFailed
 from ..turn import Scrub, Turn, scrubbed
 from .database import Database, Transaction, storable
 
-T = TypeVar("T")
 COLUMNS = "record, draft, last_event_id, worker"
 TITLE_LENGTH = 80
 PAGE = 24
@@ -86,7 +85,7 @@ class Turns:
 
         self._db.transact(work)
 
-    def begin_again(self, turn_id: str, adopt: Callable[[Turn], T], scrub: Scrub) -> T:
+    def begin_again[T](self, turn_id: str, adopt: Callable[[Turn], T], scrub: Scrub) -> T:
         """Replace a conversation's latest turn. `adopt` sees the new one before it is stored."""
 
         def work(tx: Transaction) -> T:
@@ -103,7 +102,7 @@ class Turns:
 
         return self._db.transact(work)
 
-    def reopen(self, turn_id: str, adopt: Callable[[Turn], T]) -> T:
+    def reopen[T](self, turn_id: str, adopt: Callable[[Turn], T]) -> T:
         """Take over a paused turn, unless `adopt` raises."""
 
         def work(tx: Transaction) -> T:

@@ -23,6 +23,6 @@ def leading_object(text: str) -> tuple[dict[str, Any] | None, int]:
     try:
         value, end = _DECODER.raw_decode(text)
         value = json.loads(valid_unicode(json.dumps(value, ensure_ascii=False)))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None, 0
     return (value, end) if isinstance(value, dict) else (None, 0)

@@ -32,7 +32,7 @@ class StreamPattern:
         self._pattern = regex.compile(_once_per_run(compiled.pattern), compiled.flags)
         self._probe = _probe(compiled)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "StreamPattern":
+    def __deepcopy__(self, memo: dict[int, Any]) -> StreamPattern:
         return self
 
     def scan(self, text: str, at: int, final: bool) -> tuple[list[tuple[int, int]], int]:

@@ -64,7 +64,7 @@ def _is_transform(step: Any) -> bool:
 def _needs_arguments(step: Callable[..., Any]) -> bool:
     try:
         inspect.signature(step).bind()
-    except (TypeError, ValueError):  # ValueError: a built-in without a signature
+    except TypeError, ValueError:  # ValueError: a built-in without a signature
         return True
     return False
 

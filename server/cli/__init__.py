@@ -17,7 +17,7 @@ class _Commands(click.Group):
         """Show a foreseen error as one sentence."""
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort):
+        except click.ClickException, click.exceptions.Exit, click.Abort:
             raise
         except Exception as error:
             from ...agent import AgentError, BadInput

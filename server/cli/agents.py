@@ -37,7 +37,7 @@ def origin_of(model: str | None, docs: str | None, source: str | None) -> str:
 
 def load_agent(
     model: str | None, docs: str | None, source: str | None, *, quiet: bool = False
-) -> "Agent":
+) -> Agent:
     """The agent with its documents indexed. Notices go to stderr."""
     from ...agent import Agent, Documents
     from ...providers import Quote
@@ -62,7 +62,7 @@ def _is_file(source: str) -> bool:
     return not all(part.isidentifier() for part in source.split(".")) or source.endswith(".py")
 
 
-def _agent_in(origin: str) -> "Agent":
+def _agent_in(origin: str) -> Agent:
     from ...agent import Agent, BadInput
 
     if _is_file(origin):
