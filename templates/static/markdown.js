@@ -1,7 +1,7 @@
 // Draws Markdown as it arrives. Only the blocks that can still change are parsed again.
 
 import { byId, morph, parse } from "./dom.js";
-import MarkdownIt from "./vendor/markdown-it-15.2.2/markdown-it.esm.min.mjs";
+import MarkdownIt from "./vendor/markdown-it-15.3.0/markdown-it.esm.min.mjs";
 
 // A paint costs more with a long open block, or under many finished ones. Resting in proportion
 // makes the work grow with the answer's length, not with its square.
