@@ -1,6 +1,5 @@
 """The retrieve and verify nodes: what an answer rests on, and whether it does."""
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from .errors import TurnFailed
 from .generate import room_for_prompt
 from .markers import needs_parsing
 from .offload import in_place
+from .signatures import signature
 from .turn import Turn
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _search(documents: Documents | Retriever, run: Run, earlier: Sequence[str]) 
     user = run.turn.user
     if isinstance(documents, Documents):
         return documents.search(run.query, run.agent.passages, user=user, earlier=earlier)
-    wants_user = "user" in inspect.signature(documents).parameters
+    wants_user = "user" in signature(documents).parameters
     return list(documents(run.query, user=user) if wants_user else documents(run.query))
 
 

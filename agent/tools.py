@@ -11,6 +11,7 @@ import pydantic
 import pydantic_core
 
 from ..providers import ToolSpec
+from .signatures import signature
 
 TIMEOUT_SECONDS = 60.0
 
@@ -68,7 +69,7 @@ class Tool[**P, R]:
         bound = getattr(function, "keywords", {})
         self._parameters = [
             each.replace(annotation=self._hint(plain, each))
-            for each in inspect.signature(function).parameters.values()
+            for each in signature(function).parameters.values()
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name not in bound
         ]
         try:

@@ -5,7 +5,6 @@ import runpy
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import regex
 from ...providers import Message, Params, Provider
 from ..errors import BadInput
 from ..reply import Reply
+from ..signatures import signature
 from .matching import contains, equals
 from .results import Verdict
 

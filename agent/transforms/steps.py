@@ -1,10 +1,11 @@
 """What a transform is, and how several are made and joined."""
 
 import copy
-import inspect
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
+
+from ..signatures import signature
 
 _REMEDY = (
     "Give a class with feed(text) -> str, which returns what can be shown now, and "
@@ -63,7 +64,7 @@ def _is_transform(step: Any) -> bool:
 
 def _needs_arguments(step: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(step).bind()
+        signature(step).bind()
     except TypeError, ValueError:  # ValueError: a built-in without a signature
         return True
     return False
