@@ -1,11 +1,13 @@
-"""Lets code on real threads share sockets and locks, as it could on any other server.
+"""Lets code on real threads share sockets, locks and loops, as it could on any other server.
 
 gevent ties each to the first thread that uses it and has no public way to undo that. A pooled
 connection would fail on the second thread to draw it, and a contended lock could wait for ever on
 the loop of a thread that has gone idle.
 """
 
+import asyncio
 import math
+import threading
 import time
 from functools import cache
 from typing import Any
@@ -23,6 +25,7 @@ def share_across_threads() -> None:
     """Call it on the loop's own thread, before any other thread runs."""
     _move_sockets(Socket)
     _poll_shared_locks(LockType)
+    _wake_event_loops(asyncio.BaseEventLoop)
 
 
 def _move_sockets(socket: Any) -> None:
@@ -59,3 +62,15 @@ def _poll_shared_locks(lock: Any) -> None:
         return True
 
     lock.is_shared, lock.acquire = False, acquire_anywhere
+
+
+def _wake_event_loops(loop: Any) -> None:
+    """An executor's greenlets share their loop's real thread, so asyncio takes it to be awake."""
+    call_soon = loop.call_soon
+
+    def call_soon_from_anywhere(self: Any, *args: Any, **options: Any) -> Any:
+        if self._thread_id in (None, threading.get_ident()):
+            return call_soon(self, *args, **options)
+        return self.call_soon_threadsafe(*args, **options)
+
+    loop.call_soon = call_soon_from_anywhere

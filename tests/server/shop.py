@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import requests
@@ -53,7 +54,13 @@ def spawn():
 async def nap(caller: Caller):
     await asyncio.get_running_loop().getaddrinfo("localhost", 80)
     await asyncio.to_thread(time.sleep, 0.01)
+    with ThreadPoolExecutor(1) as own:
+        await asyncio.get_running_loop().run_in_executor(own, time.sleep, 0.01)
     return caller.turn_id
+
+
+def own_loop():
+    return asyncio.run(asyncio.to_thread(time.sleep, 0.01))
 
 
 def dump():
@@ -64,5 +71,5 @@ def entries(ledger):
     return Path(ledger).read_text().split() if Path(ledger).exists() else []
 
 
-tools = [note, gated, slow, locked_out, fetch, spawn, nap, dump]
+tools = [note, gated, slow, locked_out, fetch, spawn, nap, own_loop, dump]
 agent = Agent(tools=tools, context_tokens=8000)

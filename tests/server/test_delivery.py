@@ -117,7 +117,7 @@ def test_pages_and_searches_go_on_while_tools_hold_all_their_threads(open_shop, 
 def test_tools_can_share_a_session_spawn_programs_and_await(shop, vendor):
     calls = [("fetch", {"url": f"{shop.url}/healthz"}), ("nap", {})] * 6
     for _ in range(4):
-        script = vendor.script([*calls, ("spawn", {})], ["Done."])
+        script = vendor.script([*calls, ("own_loop", {}), ("spawn", {})], ["Done."])
         reply = shop.post("/api/chat", message=script.message).json()
         assert {call["status"] for call in reply["tool_calls"]} == {"done"}, shop.process.output()
     assert "42" in script.requests[1]["messages"][-1]["content"]
