@@ -13,7 +13,7 @@ from .threads import new_signal
 from .wire import record
 
 KEEP_SECONDS = 300
-KEEP_BYTES = 32 * 2**20
+KEEP_BYTES = 16 * 2**20
 EVENTS_PER_BATCH = 2000
 
 
