@@ -1,12 +1,13 @@
 // A turn on the page while it runs. The server draws it at its end, exactly as for a reload.
 
-import { announce, byId, morph, parse } from "./dom.js";
+import { announce, byId, morph } from "./dom.js";
 import { follow } from "./follow.js";
 import { FRAME_MS, StreamedMarkdown } from "./markdown.js";
 import { get, sleep } from "./server.js";
 import { Steps } from "./steps.js";
 
 const CHIPS_AT_ONCE = 50;
+const CHARACTERS_AT_ONCE = 20_000;
 
 export const textOf = (element) => JSON.parse(element.dataset.text);
 
@@ -21,8 +22,18 @@ export function mark(element, status) {
   element.ariaBusy = status === "running";
 }
 
-const drawn = async (element) =>
-  parse(await get(`parts/turns/${element.dataset.turn}`)).firstElementChild;
+// Parsing a long table in one go would freeze the page.
+async function drawn(element) {
+  const html = await get(`parts/turns/${element.dataset.turn}`);
+  const inert = document.implementation.createHTMLDocument();
+  inert.write("<!doctype html>");
+  for (let at = 0; at < html.length; at += CHARACTERS_AT_ONCE) {
+    if (at && !document.hidden) await sleep(0);
+    inert.write(html.slice(at, at + CHARACTERS_AT_ONCE));
+  }
+  inert.close();
+  return inert.body.firstElementChild;
+}
 
 export const redraw = async (element) => morph(element, await drawn(element));
 

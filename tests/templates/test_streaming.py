@@ -121,6 +121,14 @@ def test_the_script_and_the_server_agree_wherever_the_text_is_split(chat, ask, e
     assert differing == []
 
 
+def test_a_long_answer_ends_as_a_reload_draws_it(chat, ask):
+    ask(chat).say("| A | B |\n|---|---|\n" + "| 😀😀😀😀😀 | a & <b> |\n" * 1000, size=5000).end()
+    chat.settled()
+    live = chat.turn.inner_html()
+    chat.reloaded()
+    assert chat.turn.inner_html() == live and live.count("😀😀😀😀😀</td>") == 1000
+
+
 def test_a_selection_survives_the_rest_of_the_answer(chat, ask):
     model = ask(chat).say("Customers have 30 days [1] to return an item")
     expect(chat.answer).to_contain_text("an item")
