@@ -1,6 +1,6 @@
 """Evaluation against a provider that takes 200 ms, 50 cases at a time: wall time and memory.
 
-Each size runs in a process of its own. The time includes reading the cases and writing the reports.
+Each run has a process of its own. The time includes reading the cases and writing the reports.
 """
 
 import json
@@ -44,7 +44,7 @@ def measure(root, count):
 
 def main():
     with serving() as root:
-        for count in ("1000", "10000"):
+        for count in ["1000"] * 9 + ["10000"]:
             command = [sys.executable, "-m", "tests.bench.evaluation", root, count]
             subprocess.run(command, cwd=ROOT, check=True)
 
