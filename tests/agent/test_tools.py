@@ -38,7 +38,7 @@ class Line(pydantic.BaseModel):
 
 
 def test_only_the_types_that_the_model_sends_must_exist_at_run_time():
-    def count(database: Unimported, size: Size) -> Unimported:  # noqa: F821
+    def count(database: "Unimported", size: "Size") -> "Unimported":  # noqa: F821, UP037
         return 1
 
     assert list(tool(functools.partial(count, database=1)).spec.parameters["required"]) == ["size"]
@@ -50,7 +50,7 @@ def test_the_schema_comes_from_hints_and_docstring():
     @tool
     def order(
         lines: list[Line],
-        when: datetime.date,
+        when: "datetime.date",  # noqa: UP037
         size: Size,
         caller: Caller,
         schema: Literal["a", "b"] = "a",
