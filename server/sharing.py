@@ -1,8 +1,8 @@
 """Lets code on real threads share sockets, locks and loops, as it could on any other server.
 
-gevent ties each to the first thread that uses it and has no public way to undo that. A pooled
-connection would fail on the second thread to draw it, and a contended lock could wait for ever on
-the loop of a thread that has gone idle.
+gevent ties a socket or lock to the first thread that uses it and has no public way to undo that. A
+pooled connection would fail on the second thread to draw it, and a contended lock could wait for
+ever on the loop of a thread that has gone idle.
 """
 
 import asyncio
